@@ -1,0 +1,59 @@
+PYTHON ?= python3
+VENV := .venv/installed
+CLUSTER := PYTHONPATH=tests .venv/bin/python -m cluster
+PIP := .venv/bin/pip install --quiet --disable-pip-version-check --no-deps --no-compile
+LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-header --annotation-style line pyproject.toml
+
+.PHONY: help .venv tools cluster cluster-down demo test bench lint generate lock clean
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[.a-z-]+:.*## / { printf "  %-14s%s\n", $$1, $$2 }' Makefile
+
+.venv: $(VENV) ## Install the project and its development tools
+
+$(VENV): requirements/dev.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "Python 3.11 or newer is needed. Name one with: make PYTHON=python3.11"; exit 1; }
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || { apt-get update -qq && apt-get install -qqy $(notdir $(PYTHON))-venv; } || \
+		{ echo "$(PYTHON) cannot make virtual environments. Install its venv package."; exit 1; }
+	$(PYTHON) -m venv .venv
+	$(PIP) --requirement requirements/dev.txt
+	$(PIP) --no-build-isolation --editable .
+	@touch $@
+
+tools: $(VENV) ## Put kubectl and helm in .cluster/bin
+	@$(CLUSTER) tools
+
+cluster: $(VENV) ## Build the images, start the local cluster and install the chart
+	@$(CLUSTER) up
+
+cluster-down: $(VENV) ## Remove the local cluster
+	@$(CLUSTER) down
+
+demo: cluster ## Run the example witnesses
+	@KUBECONFIG="$(CURDIR)/.cluster/kubeconfig" PATH="$(CURDIR)/.venv/bin:$(CURDIR)/.cluster/bin:$$PATH" \
+		manifests/examples/demo.sh
+
+test: cluster ## Run every test
+	.venv/bin/pytest -n 3 -m "not disruptive"
+	.venv/bin/pytest -m disruptive
+
+bench: cluster ## Measure against a plain Job; options go in ARGS
+	PYTHONPATH=tests .venv/bin/python -m bench $(ARGS)
+
+lint: tools ## Check style, types, layers and generated files
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+	.venv/bin/python tools/generate.py --check
+
+generate: tools ## Rewrite the generated files
+	.venv/bin/python tools/generate.py
+
+lock: ## Pin the dependencies in requirements/ (needs uv)
+	$(LOCK) --extra server --output-file requirements/server.txt
+	$(LOCK) --extra server --group dev --constraint requirements/server.txt --output-file requirements/dev.txt
+
+clean: cluster-down ## Remove the cluster, the caches and .venv
+	rm -rf .cache .venv
