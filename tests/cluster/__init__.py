@@ -1,0 +1,52 @@
+"""The local test cluster, as tests see it. `make cluster` starts it; docs/test-cluster.md describes it."""
+
+import os
+import subprocess
+from pathlib import Path
+
+from cluster import paths, shell
+from cluster.enforcer.switch import Switch
+from cluster.kind import Kind
+from cluster.node import layout
+from cluster.node.backend import Node
+from cluster.record import Images, Record
+from cluster.shell import ClusterError
+
+__all__ = ["Cluster", "ClusterError", "Images"]
+
+
+class Cluster:
+    kubeconfig: Path = paths.KUBECONFIG
+    bin: Path = paths.BIN
+
+    def __init__(self, backend: Kind | Node, images: Images) -> None:
+        self._backend = backend
+        self.images = images
+        self.is_kind = isinstance(backend, Kind)
+
+    @classmethod
+    def current(cls) -> "Cluster":
+        record = Record.load()
+        if record and record.images:
+            backend = Kind() if record.is_kind else Node()
+            if backend.is_running():
+                return cls(backend, record.images)
+        raise ClusterError("The test cluster is not running. Run `make cluster`.")
+
+    @property
+    def enforcer(self) -> Switch:
+        """Makes NetworkPolicy enforcement misbehave, for the whole cluster. Not available on kind."""
+        if isinstance(self._backend, Kind):
+            raise ClusterError("kind's NetworkPolicy enforcement cannot be switched. Skip this test if `is_kind`.")
+        return Switch(self._backend.reach(layout.ENFORCER_SOCKET))
+
+    def kubectl(self, *args: str, input: str | None = None, check: bool = True) -> subprocess.CompletedProcess[str]:
+        """Runs kubectl as the administrator. With `check`, a failure raises ClusterError, quoting the output."""
+        return shell.kubectl(*args, input=input, check=check)
+
+    def write_node_file(self, path: str, content: str | bytes, mode: int = 0o644) -> None:
+        """Writes a file, and any missing folders, at an absolute path as the node sees it."""
+        if not os.path.isabs(path):
+            raise ClusterError(f"{path} is not an absolute path.")
+        data = content.encode() if isinstance(content, str) else content
+        self._backend.write_file(Path(os.path.normpath(path)), data, mode)

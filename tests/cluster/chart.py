@@ -1,0 +1,63 @@
+"""Installs or upgrades the Helm chart."""
+
+import json
+import os
+import subprocess
+
+from cluster import paths
+from cluster.record import Images
+from cluster.shell import ClusterError, kubectl, run, say, step
+
+RELEASE = "witnessbox"
+NAMESPACE = "witnessbox-system"
+
+
+def install(images: Images) -> None:
+    values = []
+    for key, reference in (("image", images.server), ("runnerImage", images.runner)):
+        repository, _, tag = reference.rpartition(":")
+        values += [f"{key}.repository={repository}", f"{key}.tag={tag}"]
+    with step("Installing the chart"):
+        _restrict_namespace()
+        _forget_interrupted_revision()
+        try:
+            _helm(
+                *("upgrade", "--install", RELEASE, str(paths.ROOT / "helm/witnessbox"), "--create-namespace"),
+                *("--wait", "--timeout=2m", f"--set-string={','.join(values)}"),
+                f"--values={paths.ROOT / 'tests/cluster/values.yaml'}",
+                "--force-conflicts",  # Takes back what a test or a developer changed with kubectl.
+            )
+        except ClusterError:
+            _show_pods()
+            raise
+
+
+def _restrict_namespace() -> None:
+    # Before the chart, so that its very first pods are checked.
+    metadata = {"name": NAMESPACE, "labels": {"pod-security.kubernetes.io/enforce": "restricted"}}
+    namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
+    kubectl("apply", "--server-side", "--filename=-", input=json.dumps(namespace))
+
+
+def _forget_interrupted_revision() -> None:
+    # After a Ctrl-C, Helm refuses to go on, believing that the earlier command still runs.
+    pending = f"owner=helm,name={RELEASE},status in (pending-install,pending-upgrade,pending-rollback)"
+    kubectl("delete", "secrets", f"--namespace={NAMESPACE}", f"--selector={pending}")
+
+
+def _show_pods() -> None:
+    def show(*args: str) -> None:
+        result = kubectl(f"--namespace={NAMESPACE}", *args, check=False)
+        if result.returncode == 0:
+            say(f"--- kubectl {' '.join(args)}\n{result.stdout}")
+
+    show("get", "pods", "--output=wide")
+    show("events", "--types=Warning")
+    for pod in kubectl(f"--namespace={NAMESPACE}", "get", "pods", "--output=name", check=False).stdout.split():
+        show("logs", pod, "--all-containers", "--tail=40")
+        show("logs", pod, "--all-containers", "--tail=40", "--previous")
+
+
+def _helm(*args: str) -> subprocess.CompletedProcess[str]:
+    environment = {**os.environ, "KUBECONFIG": str(paths.KUBECONFIG), "KUBECACHEDIR": str(paths.KUBECTL_CACHE)}
+    return run(paths.BIN / "helm", *args, f"--namespace={NAMESPACE}", env=environment)

@@ -1,0 +1,56 @@
+"""API objects, reduced to what enforcement depends on. An update that changes none of it compares equal."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+Json = Mapping[str, Any]
+Labels = Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Pod:
+    uid: str
+    namespace: str
+    labels: Labels
+    address: str
+    named_ports: Mapping[tuple[str, str], int]  # By protocol and name.
+    # When two pods report one address, the greater claim holds it: not being deleted, and then newer.
+    claim: tuple[bool, str]
+
+
+@dataclass(frozen=True)
+class Namespace:
+    name: str
+    labels: Labels
+
+
+@dataclass(frozen=True)
+class Policy:
+    namespace: str
+    spec: Json
+
+
+def read_pod(body: Json) -> Pod | None:
+    """None for a pod with no address of its own. A finished pod still reports the one that it gave back."""
+    metadata, spec, status = body["metadata"], body["spec"], body.get("status", {})
+    if spec.get("hostNetwork") or not status.get("podIP") or status.get("phase") in ("Succeeded", "Failed"):
+        return None
+    sidecars = [container for container in spec.get("initContainers", []) if container.get("restartPolicy") == "Always"]
+    ports = (port for container in (*sidecars, *spec["containers"]) for port in container.get("ports", []))
+    return Pod(
+        uid=metadata["uid"],
+        namespace=metadata["namespace"],
+        labels=metadata.get("labels", {}),
+        address=status["podIP"],
+        named_ports={(p.get("protocol", "TCP"), p["name"]): p["containerPort"] for p in ports if "name" in p},
+        claim=("deletionTimestamp" not in metadata, metadata["creationTimestamp"]),
+    )
+
+
+def read_namespace(body: Json) -> Namespace:
+    return Namespace(body["metadata"]["name"], body["metadata"].get("labels", {}))
+
+
+def read_policy(body: Json) -> Policy:
+    return Policy(body["metadata"]["namespace"], body["spec"])

@@ -1,0 +1,86 @@
+"""The images, and their tags: a hash of everything that goes into each."""
+
+import hashlib
+import os
+import shutil
+import ssl
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from cluster import paths
+from cluster.shell import run
+
+PACKAGE = "operator/witnessbox"
+
+
+@dataclass(frozen=True)
+class Image:
+    target: str
+    dockerfile: str
+    inputs: tuple[str, ...] = ()
+
+    @property
+    def repository(self) -> str:
+        return f"localhost/witnessbox/{self.target}"
+
+    def read(self) -> "Build":
+        found = (file for name in (self.dockerfile, *self.inputs) for file in _files(paths.ROOT / name))
+        return Build(self, {str(file.relative_to(paths.ROOT)): file.read_bytes() for file in sorted(found)})
+
+
+@dataclass(frozen=True)
+class Build:
+    """An image's inputs at one moment, so that an edit during the build cannot end up under the wrong tag."""
+
+    image: Image
+    files: dict[str, bytes]
+
+    @property
+    def reference(self) -> str:
+        digest = hashlib.sha256()
+        for name, content in self.files.items():
+            digest.update(f"{name}\0{len(content)}\0".encode() + content)
+        return f"{self.image.repository}:{digest.hexdigest()[:16]}"
+
+    @contextmanager
+    def arguments(self) -> Iterator[list[str]]:
+        """What `docker build` and `buildah build` both take, less the target and the tag."""
+        with tempfile.TemporaryDirectory() as folder:
+            context = Path(folder, "context")
+            for name, content in self.files.items():
+                (context / name).parent.mkdir(parents=True, exist_ok=True)
+                (context / name).write_bytes(content)
+            yield [*_pip_secrets(Path(folder)), f"--file={context / self.image.dockerfile}", str(context)]
+
+
+SERVER = Image("server", "Dockerfile", ("image/apt-install", "requirements/server.txt", PACKAGE))
+RUNNER = Image("runner", "Dockerfile", ("image", f"{PACKAGE}/__init__.py", f"{PACKAGE}/wire", f"{PACKAGE}/sandbox"))
+BUSYBOX = Image("busybox", "tests/cluster/Dockerfile")
+PAUSE = Image("pause", "tests/cluster/Dockerfile")
+
+
+def _files(path: Path) -> list[Path]:
+    if path.is_file():
+        return [path]
+    return [file for file in path.rglob("*") if file.is_file() and "__pycache__" not in file.parts]
+
+
+def _pip_secrets(folder: Path) -> list[str]:
+    """Lets pip in the build use the index and the certificates that pip on this machine uses."""
+    listing = run(sys.executable, "-m", "pip", "config", "list").stdout
+    config = {name: value.strip("'") for name, _, value in (line.partition("=") for line in listing.splitlines())}
+
+    def setting(name: str) -> str | None:
+        return next(filter(None, (config.get(f"{scope}.{name}") for scope in (":env:", "install", "global"))), None)
+
+    lines = [f"{name} = {value}" for name in ("index-url", "trusted-host") if (value := setting(name))]
+    (folder / "pip.conf").write_text("\n".join(["[global]", *lines, ""]))
+    secrets = ["pip.conf"]
+    if bundle := setting("cert") or os.environ.get("REQUESTS_CA_BUNDLE") or ssl.get_default_verify_paths().cafile:
+        shutil.copyfile(bundle, folder / "ca.crt")
+        secrets.append("ca.crt")
+    return [f"--secret=id={name},src={folder / name}" for name in secrets]

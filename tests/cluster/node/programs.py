@@ -1,0 +1,154 @@
+"""The node's programs: their configuration files and command lines."""
+
+import json
+import sys
+from dataclasses import dataclass
+
+from cluster import paths, settings
+from cluster.node import layout
+from cluster.node.layout import ADDRESS, CONFIG
+
+
+@dataclass(frozen=True)
+class Program:
+    name: str
+    command: list[str]
+    needs_api: bool = True
+
+
+def programs(listener: int) -> list[Program]:
+    def command(program: str, **options: object) -> list[str]:
+        return [program, *(f"--{name.replace('_', '-')}={value}" for name, value in options.items())]
+
+    etcd = command("etcd", data_dir="/run/etcd", logger="zap")
+    apiserver = command(
+        "kube-apiserver",
+        etcd_servers="http://127.0.0.1:2379",
+        advertise_address=ADDRESS,
+        secure_port=layout.API_PORT,
+        tls_cert_file=CONFIG / "server.crt",
+        tls_private_key_file=CONFIG / "server.key",
+        client_ca_file=CONFIG / "ca.crt",
+        authorization_mode="Node,RBAC",
+        enable_admission_plugins="NodeRestriction",
+        allow_privileged="true",
+        service_cluster_ip_range=layout.SERVICE_NETWORK,
+        service_account_issuer="https://kubernetes.default.svc.cluster.local",
+        service_account_key_file=CONFIG / "accounts.key",
+        service_account_signing_key_file=CONFIG / "accounts.key",
+        kubelet_preferred_address_types="InternalIP",
+        kubelet_certificate_authority=CONFIG / "ca.crt",
+        kubelet_client_certificate=CONFIG / "admin.crt",
+        kubelet_client_key=CONFIG / "admin.key",
+    )
+    controller_manager = command(
+        "kube-controller-manager",
+        kubeconfig=CONFIG / "controller-manager.conf",
+        use_service_account_credentials="true",
+        service_account_private_key_file=CONFIG / "accounts.key",
+        root_ca_file=CONFIG / "ca.crt",
+        flex_volume_plugin_dir="/var/lib/kubelet/volume-plugins",
+        leader_elect="false",
+        secure_port=0,
+        # Tests make and delete namespaces far faster than the default rate allows for.
+        kube_api_qps=200,
+        kube_api_burst=400,
+    )
+    scheduler = command("kube-scheduler", kubeconfig=CONFIG / "scheduler.conf", leader_elect="false", secure_port=0)
+    kubelet = command("kubelet", config=CONFIG / "kubelet.json", kubeconfig=CONFIG / "kubelet.conf", node_ip=ADDRESS)
+    proxy = command(
+        "kube-proxy",
+        kubeconfig=CONFIG / "proxy.conf",
+        proxy_mode="nftables",
+        cluster_cidr=layout.POD_NETWORK,
+        # Zero leaves the machine's values alone.
+        oom_score_adj=0,
+        conntrack_max_per_core=0,
+        conntrack_tcp_timeout_established=0,
+        conntrack_tcp_timeout_close_wait=0,
+    )
+    api = f"https://127.0.0.1:{layout.API_PORT}"
+    credentials = [str(CONFIG / name) for name in ("ca.crt", "admin.crt", "admin.key")]
+    return [
+        Program("etcd", etcd, needs_api=False),
+        Program("apiserver", apiserver, needs_api=False),
+        Program("containerd", command("containerd", config=CONFIG / "containerd.toml"), needs_api=False),
+        Program("relay", [sys.executable, "-m", "cluster.node.relay", str(listener)], needs_api=False),
+        Program("controller-manager", controller_manager),
+        Program("scheduler", scheduler),
+        Program("kubelet", kubelet),
+        Program("proxy", proxy),
+        Program("coredns", command("coredns", conf=CONFIG / "Corefile")),
+        Program("enforcer", [sys.executable, "-m", "cluster.enforcer", api, *credentials, str(layout.ENFORCER_SOCKET)]),
+    ]
+
+
+def write_config(pause_image: str) -> None:
+    (CONFIG / "cni").mkdir()
+    (CONFIG / "cni/pods.conflist").write_text(json.dumps(_cni(), indent=2))
+    (CONFIG / "kubelet.json").write_text(json.dumps(_kubelet(), indent=2))
+    (CONFIG / "containerd.toml").write_text(_containerd(pause_image))
+    (CONFIG / "Corefile").write_text(_corefile())
+
+
+def _cni() -> dict[str, object]:
+    # With no bridge between pods, every packet is routed, and so passes the enforcer's hook.
+    addresses = {"type": "host-local", "subnet": layout.POD_NETWORK, "routes": [{"dst": "0.0.0.0/0"}]}
+    return {"cniVersion": "1.0.0", "name": "pods", "plugins": [{"type": "ptp", "ipam": addresses}]}
+
+
+def _kubelet() -> dict[str, object]:
+    return {
+        "apiVersion": "kubelet.config.k8s.io/v1beta1",
+        "kind": "KubeletConfiguration",
+        "authentication": {
+            "anonymous": {"enabled": False},
+            "webhook": {"enabled": True},
+            "x509": {"clientCAFile": str(CONFIG / "ca.crt")},
+        },
+        "authorization": {"mode": "Webhook"},
+        "tlsCertFile": str(CONFIG / "server.crt"),
+        "tlsPrivateKeyFile": str(CONFIG / "server.key"),
+        "containerRuntimeEndpoint": f"unix://{layout.CONTAINERD_SOCKET}",
+        "cgroupDriver": "cgroupfs",
+        "cgroupRoot": f"/{paths.NAME}",
+        "clusterDNS": [ADDRESS],
+        "clusterDomain": "cluster.local",
+        "resolvConf": "",
+        "volumePluginDir": "/var/lib/kubelet/volume-plugins",
+        "failSwapOn": False,
+        "oomScoreAdj": 0,
+        # The disk is the machine's, and may be nearly full for reasons of its own.
+        "evictionHard": {"memory.available": "100Mi"},
+        **settings.KUBELET,
+    }
+
+
+def _containerd(pause_image: str) -> str:
+    return f"""\
+version = 2
+disabled_plugins = ["io.containerd.internal.v1.opt"]
+
+[plugins."io.containerd.grpc.v1.cri"]
+sandbox_image = "{pause_image}"
+cni.bin_dir = "{layout.CNI_PLUGINS}"
+cni.conf_dir = "{CONFIG / "cni"}"
+containerd.runtimes.runc.runtime_type = "io.containerd.runc.v2"
+containerd.runtimes.{settings.ALTERNATE_RUNTIME}.runtime_type = "io.containerd.runc.v2"
+# An AppArmor profile would be loaded for the whole machine.
+disable_apparmor = true
+disable_hugetlb_controller = true
+restrict_oom_score_adj = true
+"""
+
+
+def _corefile() -> str:
+    return f"""\
+. {{
+    bind {ADDRESS}
+    errors
+    kubernetes cluster.local in-addr.arpa {{
+        kubeconfig "{CONFIG / "admin.conf"}" local
+    }}
+}}
+"""

@@ -1,0 +1,15 @@
+"""Where the cluster keeps its files. Everything is inside the checkout."""
+
+import hashlib
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+CACHE = ROOT / ".cache"
+STATE = ROOT / ".cluster"
+BIN = STATE / "bin"
+KUBECONFIG = STATE / "kubeconfig"
+KUBECTL_CACHE = STATE / "kubectl-cache"
+RECORD = STATE / "cluster.json"
+
+# For the things that have machine-wide names: the cgroup, or the kind cluster.
+NAME = f"witnessbox-{hashlib.sha256(bytes(ROOT)).hexdigest()[:8]}"

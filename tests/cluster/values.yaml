@@ -1,0 +1,2 @@
+sandboxes:
+  proofTimeout: 10s

@@ -1,0 +1,13 @@
+import pytest
+from hypothesis import settings
+
+from cluster import Cluster
+
+# The same examples on every run, and no deadline for a busy machine to miss.
+settings.register_profile("repeatable", derandomize=True, deadline=None)
+settings.load_profile("repeatable")
+
+
+@pytest.fixture(scope="session")
+def cluster() -> Cluster:
+    return Cluster.current()
