@@ -34,7 +34,7 @@ LEFT_OUT = re.compile(
       | pickletools | plistlib | poplib | profile | pstats | pyclbr | pydoc | pydoc_data | shelve | site
       | sitecustomize | smtpd | smtplib | sndhdr | sqlite3 | ssl | statistics | sunau | telnetlib | test | this
       | tkinter | tomllib | trace | turtle | turtledemo | unittest | venv | wave | webbrowser | wsgiref | xdrlib
-      | xml | xmlrpc | zipapp | zoneinfo
+      | xml | xmlrpc | zipapp | zoneinfo | bz2 | lzma | importlib/metadata | urllib/(request|robotparser)
       | encodings/(big5|cp932|cp949|cp950|euc_|gb|hz|iso2022|johab|shift_jis)\w*
     )(/|\.py$)""",
     re.VERBOSE,
