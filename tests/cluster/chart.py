@@ -8,6 +8,7 @@ from cluster import paths
 from cluster.record import Images
 from cluster.shell import ClusterError, kubectl, run, say, step
 
+CHART = paths.ROOT / "helm/witnessbox"
 RELEASE = "witnessbox"
 NAMESPACE = "witnessbox-system"
 
@@ -22,7 +23,7 @@ def install(images: Images) -> None:
         _forget_interrupted_revision()
         try:
             _helm(
-                *("upgrade", "--install", RELEASE, str(paths.ROOT / "helm/witnessbox"), "--create-namespace"),
+                *("upgrade", "--install", RELEASE, str(CHART), "--create-namespace"),
                 *("--wait", "--timeout=2m", f"--set-string={','.join(values)}"),
                 f"--values={paths.ROOT / 'tests/cluster/values.yaml'}",
                 "--force-conflicts",  # Takes back what a test or a developer changed with kubectl.

@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache, cached_property
 from pathlib import Path
 
 from cluster import paths
@@ -41,10 +42,14 @@ class Build:
 
     @property
     def reference(self) -> str:
+        return f"{self.image.repository}:{self.tag}"
+
+    @cached_property
+    def tag(self) -> str:
         digest = hashlib.sha256()
         for name, content in self.files.items():
             digest.update(f"{name}\0{len(content)}\0".encode() + content)
-        return f"{self.image.repository}:{digest.hexdigest()[:16]}"
+        return digest.hexdigest()[:16]
 
     @contextmanager
     def arguments(self) -> Iterator[list[str]]:
@@ -71,8 +76,7 @@ def _files(path: Path) -> list[Path]:
 
 def _pip_secrets(folder: Path) -> list[str]:
     """Lets pip in the build use the index and the certificates that pip on this machine uses."""
-    listing = run(sys.executable, "-m", "pip", "config", "list").stdout
-    config = {name: value.strip("'") for name, _, value in (line.partition("=") for line in listing.splitlines())}
+    config = _pip_config()
 
     def setting(name: str) -> str | None:
         return next(filter(None, (config.get(f"{scope}.{name}") for scope in (":env:", "install", "global"))), None)
@@ -84,3 +88,9 @@ def _pip_secrets(folder: Path) -> list[str]:
         shutil.copyfile(bundle, folder / "ca.crt")
         secrets.append("ca.crt")
     return [f"--secret=id={name},src={folder / name}" for name in secrets]
+
+
+@cache
+def _pip_config() -> dict[str, str]:
+    listing = run(sys.executable, "-m", "pip", "config", "list").stdout
+    return {name: value.strip("'") for name, _, value in (line.partition("=") for line in listing.splitlines())}

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from cluster import paths, settings, tools
 from cluster.images import Build
-from cluster.shell import run, step
+from cluster.shell import run, say, step
 
 NODE_IMAGE = f"kindest/node:v{tools.KUBERNETES}"
 CONTAINER = f"{paths.NAME}-control-plane"
@@ -42,6 +42,8 @@ def docker_answers() -> bool:
 
 class Kind:
     def is_running(self) -> bool:
+        if not shutil.which("docker"):
+            return False
         state = run("docker", "container", "inspect", "--format={{.State.Running}}", CONTAINER, check=False)
         return state.stdout.strip() == "true"
 
@@ -62,6 +64,8 @@ class Kind:
         if docker_answers():
             tools.KIND.install()
             _kind("delete", "cluster", f"--kubeconfig={paths.KUBECONFIG}")
+        else:
+            say(f"Docker does not answer. When it does, remove the old node with: docker rm --force {CONTAINER}")
 
     def write_file(self, path: Path, content: bytes, mode: int) -> None:
         script = 'mkdir -p "$(dirname "$1")" && base64 -d > "$1" && chmod "$2" "$1"'

@@ -35,7 +35,7 @@ class Node:
                     self._start(pause.reference)
                     self._wait_until_ready()
             built.result()
-        self._load([build.reference for build in builds])
+        self._load(builds)
 
     def down(self) -> None:
         if init := Process.load(layout.INIT_RECORD):
@@ -103,10 +103,10 @@ class Node:
                 say("\n".join([f"--- {log}", *log.read_text(errors="replace").splitlines()[-8:]]))
             raise
 
-    def _load(self, references: Sequence[str]) -> None:
+    def _load(self, builds: Sequence[Build]) -> None:
         ctr = ("ctr", f"--address={self.reach(layout.CONTAINERD_SOCKET)}", "--namespace=k8s.io")
         loaded = run(*ctr, "images", "list", "--quiet").stdout.split()
-        if missing := [reference for reference in references if reference not in loaded]:
+        if missing := [build for build in builds if build.reference not in loaded]:
             with step("Loading the images"), tempfile.NamedTemporaryFile(dir=paths.CACHE) as archive:
                 known = set(run(*ctr, "content", "list", "--quiet").stdout.split())
                 buildah.write_archive(missing, Path(archive.name), without=known)

@@ -1,6 +1,10 @@
 """Builds images with no container engine and no registry."""
 
+import hashlib
+import io
 import json
+import os
+import shutil
 import subprocess
 import tarfile
 import tempfile
@@ -14,30 +18,30 @@ from cluster.shell import run, step
 
 BASE = "localhost/witnessbox/base:bookworm"
 STORAGE = paths.CACHE / "buildah"
-# Layers as plain files. Exporting here writes only the ones that are new.
-LAYOUT = STORAGE / "oci"
+# The latest build of each image, as plain files. Of buildah's formats, only this one skips compression.
+EXPORTS = paths.CACHE / "images"
 
 
 def build(builds: Sequence[Build]) -> None:
-    """Puts the images in LAYOUT, building those that are not there yet."""
-    exported = _manifests()
-    missing = [build for build in builds if build.reference not in exported]
+    """Builds and exports the images whose inputs have changed."""
+    missing = [build for build in builds if not _stamp(build).exists()]
     if not missing:
         return
+    STORAGE.mkdir(exist_ok=True)
+    EXPORTS.mkdir(exist_ok=True)
+    (STORAGE / "containers.conf").write_text('[network]\nnetwork_config_dir = "/var/lib/containers/networks"\n')
     stored = _buildah("images", "--format={{.Name}}:{{.Tag}}").stdout.split()
     if BASE not in stored:
         _build_base()
     # The test images share one stage and the product's share another. Side by side, each would build it.
     product = [build for build in missing if build.image in (SERVER, RUNNER)]
     with ThreadPoolExecutor() as pool:
-        others = pool.submit(lambda: [_build(build) for build in missing if build not in product])
+        others = pool.submit(_build_in_turn, [build for build in missing if build not in product])
         if len(product) > 1:
             with step("Preparing the Python layer"):
                 _build_stage(product[0], "--target=python")
         list(pool.map(_build, product))
         others.result()
-    for build in missing:
-        _buildah("push", "--disable-compression", build.reference, f"oci:/var/lib/containers/oci:{build.reference}")
     # Every stored image slows the search for a cached layer.
     repositories = {build.image.repository for build in missing}
     current = {build.reference for build in builds}
@@ -45,35 +49,51 @@ def build(builds: Sequence[Build]) -> None:
         _buildah("rmi", *outdated, check=False)
 
 
-def write_archive(references: Sequence[str], archive: Path, without: Container[str]) -> None:
+def write_archive(builds: Sequence[Build], archive: Path, without: Container[str]) -> None:
     """Writes an OCI archive of built images, less the layers whose digests the reader already has."""
-    manifests = [_manifests()[reference] for reference in references]
-    digests = set()
-    for descriptor in manifests:
-        manifest = json.loads((LAYOUT / _blob(descriptor["digest"])).read_text())
-        digests |= {descriptor["digest"], manifest["config"]["digest"]}
-        digests |= {layer["digest"] for layer in manifest["layers"] if layer["digest"] not in without}
-    with tarfile.open(archive, "w") as tar, tempfile.NamedTemporaryFile("w") as index:
-        json.dump({"schemaVersion": 2, "manifests": manifests}, index)
-        index.flush()
-        tar.add(index.name, "index.json")
-        for name in ("oci-layout", *map(_blob, digests)):
-            tar.add(LAYOUT / name, name)
+    blobs: dict[str, Path] = {}
+    index = []
+    for build in builds:
+        folder = EXPORTS / build.image.target
+        content = (folder / "manifest.json").read_bytes()
+        manifest, digest = json.loads(content), f"sha256:{hashlib.sha256(content).hexdigest()}"
+        index.append(
+            {
+                "mediaType": "application/vnd.oci.image.manifest.v1+json",
+                "digest": digest,
+                "size": len(content),
+                "annotations": {"io.containerd.image.name": build.reference},
+            }
+        )
+        blobs[digest] = folder / "manifest.json"
+        for part in (manifest["config"], *(layer for layer in manifest["layers"] if layer["digest"] not in without)):
+            blobs[part["digest"]] = folder / part["digest"].removeprefix("sha256:")
+    documents = {"oci-layout": {"imageLayoutVersion": "1.0.0"}, "index.json": {"schemaVersion": 2, "manifests": index}}
+    with tarfile.open(archive, "w") as tar:
+        for name, document in documents.items():
+            entry, content = tarfile.TarInfo(name), json.dumps(document).encode()
+            entry.size = len(content)
+            tar.addfile(entry, io.BytesIO(content))
+        for digest, file in blobs.items():
+            tar.add(file, f"blobs/{digest.replace(':', '/')}")
 
 
-def _blob(digest: str) -> str:
-    return f"blobs/{digest.replace(':', '/')}"
+def _stamp(build: Build) -> Path:
+    return EXPORTS / build.image.target / f"{build.tag}.done"
 
 
-def _manifests() -> dict[str, dict[str, str]]:
-    index = LAYOUT / "index.json"
-    entries = json.loads(index.read_text())["manifests"] if index.exists() else []
-    return {entry.get("annotations", {}).get("org.opencontainers.image.ref.name"): entry for entry in entries}
+def _build_in_turn(builds: Sequence[Build]) -> None:
+    for build in builds:
+        _build(build)
 
 
 def _build(build: Build) -> None:
     with step(f"Building the {build.image.target} image"):
         _build_stage(build, f"--target={build.image.target}", f"--tag={build.reference}")
+        folder = EXPORTS / build.image.target
+        shutil.rmtree(folder, ignore_errors=True)
+        _buildah("push", "--disable-compression", build.reference, f"dir:{folder}")
+        _stamp(build).touch()
 
 
 def _build_stage(build: Build, *options: str) -> None:
@@ -104,7 +124,7 @@ def _build_base() -> None:
 def _buildah(*args: str, check: bool = True) -> subprocess.CompletedProcess[str]:
     # In a mount namespace of its own, buildah finds the cache where it expects its machine-wide files,
     # and an interrupted build leaves no mount behind.
-    STORAGE.mkdir(parents=True, exist_ok=True)
     script = 'mount --bind -o X-mount.mkdir "$0" /var/lib/containers && exec buildah "$@"'
     options = ("--root=/var/lib/containers/storage", "--runroot=/var/lib/containers/run", "--storage-driver=overlay")
-    return run("unshare", "--mount", "sh", "-c", script, STORAGE, *options, *args, check=check)
+    environment = {**os.environ, "CONTAINERS_CONF": "/var/lib/containers/containers.conf"}
+    return run("unshare", "--mount", "sh", "-c", script, STORAGE, *options, *args, check=check, env=environment)

@@ -6,8 +6,10 @@ When this process dies, the kernel ends every other one in the node, and the mou
 import os
 import ssl
 import sys
+import threading
 import time
 import urllib.request
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -56,6 +58,14 @@ def api_is_ready() -> bool:
     return True
 
 
+def end_when_forgotten(record: str) -> NoReturn:
+    """Once .cluster is deleted, by `git clean` say, nothing could find the node to stop it."""
+    with suppress(FileNotFoundError):
+        while layout.INIT_RECORD.read_text() == record:
+            time.sleep(1)
+    os._exit(1)
+
+
 def main(listener: int) -> NoReturn:
     if os.getpid() != 1:
         sys.exit("This program runs only as process 1 of new namespaces. Use `make cluster`.")
@@ -65,6 +75,7 @@ def main(listener: int) -> NoReturn:
     myself.save(layout.INIT_RECORD)
     isolation.set_up_mounts()
     isolation.set_up_network()
+    threading.Thread(target=end_when_forgotten, args=(layout.INIT_RECORD.read_text(),), daemon=True).start()
 
     PIDS.mkdir()
     supervisor = Supervisor(listener)

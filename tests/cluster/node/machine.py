@@ -17,6 +17,7 @@ PACKAGES = {
     "containerd": "containerd",
     "containernetworking-plugins": str(layout.CNI_PLUGINS / "ptp"),
     "debian-archive-keyring": "/usr/share/keyrings/debian-archive-keyring.gpg",
+    "gpg": "gpg",
     "iproute2": "ip",
     "iptables": "iptables",
     "mmdebstrap": "mmdebstrap",
