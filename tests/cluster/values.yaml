@@ -1,2 +1,3 @@
 sandboxes:
   proofTimeout: 10s
+  imagePullTimeout: 8s

@@ -1,0 +1,73 @@
+{{- range $server := list "operator" "gateway" }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: witnessbox-{{ $server }}
+  namespace: {{ $.Release.Namespace }}
+  labels: {{- include "witnessbox.labels" $ | nindent 4 }}
+---
+{{- range $role := list "ClusterRole" "Role" }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $role }}Binding
+metadata:
+  name: witnessbox-{{ $server }}
+  {{- if eq $role "Role" }}
+  namespace: {{ $.Release.Namespace }}
+  {{- end }}
+  labels: {{- include "witnessbox.labels" $ | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $role }}, name: witnessbox-{{ $server }}}
+subjects:
+  - {kind: ServiceAccount, name: witnessbox-{{ $server }}, namespace: {{ $.Release.Namespace | quote }}}
+---
+{{- end }}
+{{- end }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: witnessbox-operator
+  labels: {{- include "witnessbox.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [witnessbox.dev], resources: [sandboxes], verbs: [get, list, watch, patch]}
+  - {apiGroups: [witnessbox.dev], resources: [witnessruns], verbs: [get, list, watch, patch, delete]}
+  - {apiGroups: [witnessbox.dev], resources: [sandboxes/status, witnessruns/status], verbs: [patch]}
+  - {apiGroups: [witnessbox.dev], resources: [sandboxes/finalizers, witnessruns/finalizers], verbs: [update]}
+  - {apiGroups: [witnessbox.dev], resources: [sandboxclasses], verbs: [get]}
+  {{- if .Values.defaultClass.create }}
+  - {apiGroups: [witnessbox.dev], resources: [sandboxclasses], resourceNames: [default], verbs: [create, patch]}
+  {{- end }}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, delete]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [get]}
+  - {apiGroups: [""], resources: [events], verbs: [create, list]}
+  - {apiGroups: [""], resources: [resourcequotas], verbs: [create]}
+  - {apiGroups: [""], resources: [resourcequotas], resourceNames: [witnessbox], verbs: [get, update]}
+  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [create]}
+  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], resourceNames: [witnessbox], verbs: [get, update]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: witnessbox-operator
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "witnessbox.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [""], resources: [secrets], verbs: [create]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [witnessbox-key], verbs: [get]}
+  - {apiGroups: [""], resources: [services], resourceNames: [witnessbox-gateway], verbs: [get]}
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: witnessbox-gateway
+  labels: {{- include "witnessbox.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [witnessbox.dev], resources: [sandboxes, witnessruns], verbs: [get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: witnessbox-gateway
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "witnessbox.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [""], resources: [secrets], resourceNames: [witnessbox-key], verbs: [get]}

@@ -1,0 +1,59 @@
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: witnessbox-view
+  labels:
+    {{- include "witnessbox.labels" . | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - {apiGroups: [witnessbox.dev], resources: [sandboxes, witnessruns], verbs: [get, list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: witnessbox-edit
+  labels:
+    {{- include "witnessbox.labels" . | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+  - apiGroups: [witnessbox.dev]
+    resources: [sandboxes, witnessruns]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+---
+# Anyone may read the classes, to learn what they can ask for.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: witnessbox-class-reader
+  labels: {{- include "witnessbox.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [witnessbox.dev], resources: [sandboxclasses], verbs: [get, list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: witnessbox-class-reader
+  labels: {{- include "witnessbox.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: witnessbox-class-reader}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
+---
+# Anyone may knock at this one port. The gateway opens only for a resource's own token.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: witnessbox-client
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "witnessbox.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [""], resources: [services/proxy], resourceNames: ["witnessbox-gateway:api"], verbs: [get, create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: witnessbox-client
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "witnessbox.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: witnessbox-client}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}

@@ -1,0 +1,47 @@
+# No images are published. Build the Dockerfile's targets `server` and `runner`, push them, and name them here.
+image:
+  repository: example.org/witnessbox/server
+  tag: "" # Default: the chart's appVersion.
+runnerImage:
+  repository: example.org/witnessbox/runner
+  tag: ""
+
+logLevel: info
+
+operator:
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 1Gi}
+
+gateway:
+  replicas: 1
+  resources:
+    requests: {cpu: 100m, memory: 96Mi}
+    limits: {memory: 512Mi}
+
+sandboxes:
+  # How long a network plugin may take to enforce the policy on a new pod.
+  proofTimeout: 30s
+  # How long after a pod's start a failing image pull is still waited for.
+  imagePullTimeout: 2m
+  # FIRST/COUNT. Each pod gets one of these as its own. A namespace's OpenShift range wins over it.
+  uidRange: 200000000/100000000
+  # The ResourceQuota of each namespace. It counts sandbox pods alone.
+  quota:
+    pods: 100
+    limits.cpu: 200
+    limits.memory: 100Gi
+
+# The SandboxClass `default`, which the operator applies when it starts.
+defaultClass:
+  create: true
+  spec:
+    requiredGuards: [network, filesystem, privileges, processes, supervisor]
+    defaults:
+      resources: {cpu: "1", memory: 512Mi, pids: 256, tmpSize: 64Mi, scratchSize: 1Gi}
+    limits:
+      images: ["*"]
+      resources: {cpu: "4", memory: 8Gi, pids: 1024, tmpSize: 1Gi, scratchSize: 10Gi}
+      ttl: 24h
+      secretNames: [sandbox-*]
+      claimNames: [sandbox-*]

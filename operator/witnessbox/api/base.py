@@ -1,0 +1,76 @@
+"""What all models share: naming, bounded scalar types, and the marks that become CRD rules."""
+
+import re
+from datetime import datetime
+from decimal import Decimal
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, WithJsonSchema
+from pydantic.alias_generators import to_camel
+
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_LONGEST_SECONDS = 50 * 365 * 86400  # Within the 32 bits of activeDeadlineSeconds.
+_SUFFIXES: dict[str, Decimal | int] = {"m": Decimal("0.001"), "": 1}
+_SUFFIXES |= {letter: 1000**power for power, letter in enumerate("kMGTPE", 1)}
+_SUFFIXES |= {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", 1)}
+_QUANTITY = r"^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$"
+
+Duration = Annotated[str, StringConstraints(max_length=32, pattern=r"^([0-9]{1,9}(\.[0-9]{1,3})?(ms|s|m|h|d))+$")]
+Quantity = Annotated[
+    int | Annotated[str, StringConstraints(pattern=_QUANTITY)],
+    WithJsonSchema({"x-kubernetes-int-or-string": True, "pattern": _QUANTITY, "maxLength": 32}),
+]
+ObjectName = Annotated[str, StringConstraints(max_length=253, pattern=r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$")]
+Name = Annotated[str, StringConstraints(min_length=1, max_length=253)]
+Path = Annotated[str, StringConstraints(min_length=1, max_length=1024)]
+Command = Annotated[list[Annotated[str, StringConstraints(max_length=100_000)]], Field(min_length=1, max_length=1024)]
+Opaque = Annotated[dict[str, Any], WithJsonSchema({"type": "object", "x-kubernetes-preserve-unknown-fields": True})]
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_camel, validate_by_name=True, use_attribute_docstrings=True, defer_build=True
+    )
+
+    def to_json(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+
+class Metadata(Model):
+    name: str
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    generation: int = 0
+    creation_timestamp: datetime
+    deletion_timestamp: datetime | None = None
+    labels: dict[str, str] = Field(default_factory=dict)
+    annotations: dict[str, str] = Field(default_factory=dict)
+    finalizers: list[str] = Field(default_factory=list)
+
+
+def rules(*checks: tuple[str, str]) -> dict[str, Any]:
+    """CEL rules, each with its message."""
+    return {"x-kubernetes-validations": [{"rule": rule, "message": message} for rule, message in checks]}
+
+
+def exactly_one_of(*fields: str) -> tuple[str, str]:
+    return f"[{', '.join(f'has(self.{field})' for field in fields)}].exists_one(x, x)", (
+        f"set exactly one of {', '.join(fields)}"
+    )
+
+
+def keyed_by(key: str) -> dict[str, Any]:
+    """The API server then refuses duplicates."""
+    return {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": [key]}
+
+
+def seconds(duration: str) -> float:
+    parts = re.findall(r"([0-9.]+)(ms|s|m|h|d)", duration)
+    return min(sum(float(number) * _UNITS[unit] for number, unit in parts), _LONGEST_SECONDS)
+
+
+def amount(quantity: int | str) -> Decimal:
+    text = str(quantity)
+    number = text.rstrip("mkKMGTPEi")
+    return Decimal(number) * _SUFFIXES[text[len(number) :]]

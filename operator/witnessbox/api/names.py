@@ -1,0 +1,35 @@
+"""Names that others rely on: API group, labels, annotations and ports."""
+
+GROUP = "witnessbox.dev"
+VERSION = "v1alpha1"
+API_VERSION = f"{GROUP}/{VERSION}"
+
+FINALIZER = f"{GROUP}/teardown"
+DEFAULT_CLASS = "default"
+
+# On a Sandbox or WitnessRun.
+TOKEN_ANNOTATION = f"{GROUP}/token-sha256"
+RETIRED_LABEL = f"{GROUP}/retired"  # Holds the resource's own uid once it has ended and its pod is gone.
+DELETE_AT_ANNOTATION = f"{GROUP}/delete-at"
+
+# On a sandbox pod.
+POD_PREFIX = "wbx-"
+SANDBOX_LABEL = f"{GROUP}/sandbox"  # Holds the owner's uid.
+OWNER_ANNOTATION = f"{GROUP}/owner"  # Holds KIND/NAME, which may be too long for a label.
+MANAGED_BY = {"app.kubernetes.io/managed-by": "witnessbox"}
+
+# The NetworkPolicy and the ResourceQuota in a tenant's namespace.
+NAMESPACE_OBJECT = "witnessbox"
+
+# In the operator's namespace.
+COMPONENT_LABEL = "app.kubernetes.io/component"
+SERVER_LABELS = {"app.kubernetes.io/name": "witnessbox"}
+GATEWAY_SERVICE = "witnessbox-gateway"
+KEY_SECRET = "witnessbox-key"
+
+TOKEN_HEADER = "X-Witnessbox-Token"  # Not Authorization, which the API server's proxy strips.
+GATEWAY_API_PORT = 8080
+GATEWAY_API_PORT_NAME = "api"
+PROXY_PORT = 3128
+CANARY_PORT = 7007
+MONITORING_PORT = 9090

@@ -1,0 +1,78 @@
+"""Every reason that status can give. The table in the docs is generated from this."""
+
+from enum import Enum, StrEnum
+
+
+class Outlook(Enum):
+    PROGRESS = "progress"
+    WAITING = "waits"
+    REFUSED = "refused"  # The input must change.
+    FAILED = "failed"
+
+
+class Reason(StrEnum):
+    outlook: Outlook
+    meaning: str
+
+    def __new__(cls, value: str, outlook: Outlook = Outlook.FAILED, meaning: str = "") -> "Reason":
+        reason = str.__new__(cls, value)
+        reason._value_, reason.outlook, reason.meaning = value, outlook, meaning
+        return reason
+
+    STARTING = "Starting", Outlook.PROGRESS, "The pod is being made, started or proven."
+    PROVEN = "Proven", Outlook.PROGRESS, "Every required guard was observed from inside the pod."
+    RUNNING = "Running", Outlook.PROGRESS, "User code was allowed to start."
+    PASSED = "Passed", Outlook.PROGRESS, "At least one witness passed, and none failed."
+    SKIPPED = "Skipped", Outlook.PROGRESS, "No witness passed or failed."
+    COMPLETED = "Completed", Outlook.PROGRESS, "A Sandbox's command exited 0."
+
+    QUOTA_EXCEEDED = "QuotaExceeded", Outlook.WAITING, "A ResourceQuota has no room for the pod yet."
+    UNSCHEDULABLE = "Unschedulable", Outlook.WAITING, "No node can take the pod, or a claim is missing."
+    IMAGE_PULL_FAILED = "ImagePullFailed", Outlook.WAITING, "The image cannot be pulled. Ends after `imagePullTimeout`."
+    POD_NOT_STARTING = "PodNotStarting", Outlook.WAITING, "The pod cannot be set up, as when a Secret is missing."
+    POD_UNREACHABLE = "PodUnreachable", Outlook.WAITING, "The operator has no connection to the pod."
+    GATEWAY_UNAVAILABLE = "GatewayUnavailable", Outlook.WAITING, "No gateway is ready, so nothing can be proven."
+    NETWORK_NOT_ISOLATED = (
+        "NetworkNotIsolated",
+        Outlook.WAITING,
+        "The pod reached the canary, which its NetworkPolicy forbids. Ends after `proofTimeout`.",
+    )
+    NETWORK_NOT_PROVEN = (
+        "NetworkNotProven",
+        Outlook.WAITING,
+        "A control of the network proof failed, so silence proves nothing. Ends after `proofTimeout`.",
+    )
+    WAITING_FOR_UPLOAD = "WaitingForUpload", Outlook.WAITING, "The pod is proven, and its workspace has not arrived."
+
+    CLASS_NOT_FOUND = "ClassNotFound", Outlook.REFUSED, "The SandboxClass does not exist."
+    CLASS_NOT_ALLOWED = "ClassNotAllowed", Outlook.REFUSED, "The class's selector leaves this namespace out."
+    LIMIT_EXCEEDED = "LimitExceeded", Outlook.REFUSED, "The spec asks for more than the class allows."
+    INVALID_SPEC = "InvalidSpec", Outlook.REFUSED, "A path or a size in the spec cannot work."
+    INVALID_CAPSULE = "InvalidCapsule", Outlook.REFUSED, "A capsule file is malformed or past a limit."
+    NOTHING_SELECTED = "NothingSelected", Outlook.REFUSED, "The capsule path or a filter matches nothing."
+    INVALID_WORKSPACE = "InvalidWorkspace", Outlook.REFUSED, "The workspace is unsafe, unreadable or too large."
+    INVALID_ENVIRONMENT = "InvalidEnvironment", Outlook.REFUSED, "A Secret or ConfigMap value cannot be a variable."
+    ACCESS_DENIED = "AccessDenied", Outlook.REFUSED, "The gateway or the pod turned a client's request down."
+
+    WITNESS_FAILED = "WitnessFailed", Outlook.FAILED, "A witness ended in FAIL, TIMEOUT or ERROR."
+    EXITED_NON_ZERO = "ExitedNonZero", Outlook.FAILED, "A witness or a Sandbox's command exited non-zero."
+    DECLARED = "Declared", Outlook.FAILED, "A witness's own output says FAIL, ERROR or SKIP."
+    CANNOT_START = "CannotStart", Outlook.FAILED, "A witness or command lacks its program, language or code."
+    RESULT_UNREADABLE = "ResultUnreadable", Outlook.FAILED, "A witness's JSON result is too large or deep to read."
+    TIMEOUT = "Timeout", Outlook.FAILED, "A witness or the run went past its `timeout`."
+    EXPIRED = "Expired", Outlook.FAILED, "A Sandbox reached its `ttl`."
+    OUT_OF_MEMORY = "OutOfMemory", Outlook.FAILED, "The kernel killed a process at `resources.memory`."
+    SCRATCH_FULL = "ScratchFull", Outlook.FAILED, "User code filled `resources.scratchSize`."
+    UPLOAD_INTERRUPTED = "UploadInterrupted", Outlook.FAILED, "The client went away in mid-upload."
+    GUARD_ABSENT = "GuardAbsent", Outlook.FAILED, "A required guard did not hold inside the pod."
+    POD_REJECTED = "PodRejected", Outlook.FAILED, "The API server or an admission controller refused the pod."
+    POD_ALTERED = "PodAltered", Outlook.FAILED, "The admitted pod is not the pod that the operator asked for."
+    EVICTED = "Evicted", Outlook.FAILED, "The pod was evicted or preempted."
+    POD_LOST = "PodLost", Outlook.FAILED, "The pod was deleted or stopped. It is never made again."
+    DELETED = "Deleted", Outlook.FAILED, "The resource was deleted before it ended."
+    INTERNAL_ERROR = "InternalError", Outlook.FAILED, "A fault in Witnessbox."
+
+
+def is_refusal(reason: str) -> bool:
+    """Takes any text, because a newer operator may give a reason that this client does not know."""
+    return any(known == reason and known.outlook is Outlook.REFUSED for known in Reason)

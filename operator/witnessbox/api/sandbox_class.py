@@ -1,0 +1,131 @@
+"""The SandboxClass resource: the administrator's side."""
+
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import ConfigDict, Field, StringConstraints
+
+from witnessbox.api.base import Duration, Metadata, Model, Name, ObjectName, Opaque, Path, Quantity, rules
+from witnessbox.api.sandbox_spec import Contents, Lifetime, Resources
+from witnessbox.wire.messages import Guard
+
+LabelValue = Annotated[str, StringConstraints(max_length=63)]
+Patterns = Annotated[list[Path], Field(max_length=100)]
+
+
+class LabelRequirement(Model):
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            (
+                "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)",
+                "In and NotIn need values; Exists and DoesNotExist take none",
+            )
+        )
+    )
+
+    key: Name
+    """The label's key."""
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+    """How the label must relate to `values`."""
+    values: list[LabelValue] | None = Field(None, max_length=256)
+    """The values for In and NotIn."""
+
+
+class LabelSelector(Model):
+    match_labels: dict[str, LabelValue] | None = Field(None, max_length=64)
+    """Labels that must all be present with these values."""
+    match_expressions: list[LabelRequirement] | None = Field(None, max_length=64)
+    """Requirements that must all hold."""
+
+
+class Defaults(Lifetime, Contents):
+    pass
+
+
+class Limits(Model):
+    images: Patterns | None = None
+    """Globs of the images that tenants may name, such as example.org/team/*. These images are trusted. Unset: only
+    the default image."""
+    resources: Resources | None = None
+    """The most that a tenant may ask for. An unset field has no ceiling."""
+    ttl: Duration | None = None
+    """The longest ttl of a Sandbox and timeout of a run. Default: 24h."""
+    secret_names: Patterns | None = None
+    """Globs of the Secrets that env may read. Unset: none."""
+    claim_names: Patterns | None = None
+    """Globs of the PersistentVolumeClaims that a workspace or volume may read. Unset: none."""
+
+
+class Profile(Model):
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            ("has(self.localhostProfile) == (self.type == 'Localhost')", "localhostProfile goes with type Localhost")
+        )
+    )
+
+    type: Literal["RuntimeDefault", "Localhost"]
+    """The runtime's own profile, or one that is installed on the nodes."""
+    localhost_profile: Path | None = None
+    """The installed profile."""
+
+
+class Requests(Model):
+    cpu: Quantity | None = None
+    """Cores that the scheduler reserves. Default: 10m."""
+    memory: Quantity | None = None
+    """Memory that the scheduler reserves. Default: 64Mi."""
+
+
+class Scheduling(Model):
+    node_selector: dict[str, LabelValue] | None = Field(None, max_length=64)
+    """As in a pod."""
+    tolerations: list[Opaque] | None = Field(None, max_length=64)
+    """As in a pod."""
+    affinity: Opaque | None = None
+    """As in a pod."""
+
+
+class PullSecret(Model):
+    name: ObjectName
+    """Name of a Secret in each tenant's namespace."""
+
+
+class SandboxClassSpec(Model):
+    namespace_selector: LabelSelector | None = None
+    """The namespaces that may use the class. Unset: all."""
+    defaults: Defaults | None = None
+    """Fills in what a tenant leaves unset: env by name, resources by field, the rest whole. A run takes neither
+    command nor ttl from here."""
+    limits: Limits | None = None
+    """Bounds on what tenants write. The class's own defaults are not held to them, except for ttl."""
+    required_guards: list[Guard] | None = Field(None, max_length=16)
+    """Guards that must be observed before user code starts. The others are only reported. Default: network,
+    filesystem, privileges, processes and supervisor."""
+    runtime_class_name: ObjectName | None = None
+    """A RuntimeClass, such as gVisor or Kata, for when sharing the node's kernel is not enough."""
+    seccomp_profile: Profile | None = None
+    """The pod's seccomp profile. Default: RuntimeDefault."""
+    app_armor_profile: Profile | None = None
+    """The pod's AppArmor profile. Unset: what the runtime applies. A node without AppArmor refuses any."""
+    requests: Requests | None = None
+    """What is reserved for user code. Each is lowered to the sandbox's limit."""
+    scheduling: Scheduling | None = None
+    """Where the pods go."""
+    extended_resources: dict[str, Quantity] | None = Field(
+        None,
+        max_length=16,
+        json_schema_extra=rules(("self.all(name, name.contains('/'))", "names have a domain, as in nvidia.com/gpu")),
+    )
+    """Devices that each sandbox gets, such as nvidia.com/gpu: 1."""
+    image_pull_secrets: list[PullSecret] | None = Field(None, max_length=16)
+    """Credentials for pulling the images."""
+
+
+class SandboxClass(Model):
+    """Says which namespaces may run sandboxes, with what defaults and limits, and on what kind of pod."""
+
+    kind: ClassVar[str] = "SandboxClass"
+    plural: ClassVar[str] = "sandboxclasses"
+
+    metadata: Metadata
+    spec: SandboxClassSpec = Field(default_factory=SandboxClassSpec)
+    """A change applies to sandboxes that start afterwards."""

@@ -1,0 +1,114 @@
+"""The status that Sandbox and WitnessRun share. It follows kstatus."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import Field
+
+from witnessbox.api.base import Model, Opaque, keyed_by
+from witnessbox.api.sandbox_spec import Resources
+
+
+class Phase(StrEnum):
+    PENDING = "Pending"
+    RUNNING = "Running"
+    SUCCEEDED = "Succeeded"
+    FAILED = "Failed"
+    EXPIRED = "Expired"
+
+    @property
+    def is_final(self) -> bool:
+        return self not in (Phase.PENDING, Phase.RUNNING)
+
+
+class ConditionType(StrEnum):
+    READY = "Ready"
+    RECONCILING = "Reconciling"
+    STALLED = "Stalled"
+    ISOLATED = "Isolated"
+    FINISHED = "Finished"
+
+
+class Condition(Model):
+    type: str
+    """Ready, Reconciling, Stalled, Isolated or, on a run, Finished."""
+    status: Literal["True", "False", "Unknown"]
+    """Whether the condition holds."""
+    reason: str
+    """The cause, as one word from the table of reasons."""
+    message: str
+    """The cause and the way out, for people."""
+    last_transition_time: datetime
+    """When `status` last changed."""
+    observed_generation: int
+    """The generation of the spec that this is about."""
+
+
+class Guards(Model):
+    held: list[str]
+    """Guards that were observed to hold."""
+    absent: list[str]
+    """Guards that did not hold. The Isolated condition says why."""
+
+
+class FrozenPlan(Model):
+    image: str
+    """The image that user code runs in."""
+    runner_image: str
+    """The image that the supervisor and the sidecar come from."""
+    uid: int
+    """The pod's own user and group id."""
+    resources: Resources
+    """The limits in force."""
+    sandbox_class: Opaque
+    """The class's spec at that moment."""
+
+
+class Output(Model):
+    exit_code: int | None = None
+    """The exit code, or 128 plus the signal that killed it. Unset if it never exited by itself."""
+    stdout: str | None = None
+    """Its standard output: at most 32 KiB, from the head and the tail, with a line that says what was cut."""
+    stderr: str | None = None
+    """Its standard error, bounded in the same way."""
+    stdout_bytes: int | None = None
+    """How many bytes it wrote to standard output."""
+    stderr_bytes: int | None = None
+    """How many bytes it wrote to standard error."""
+    duration_ms: int | None = None
+    """How long it ran, in milliseconds."""
+
+
+class Status(Model):
+    observed_generation: int = -1
+    """The generation of the spec that the operator last acted on."""
+    phase: Phase | None = None
+    """Where it is in its life. Only a Sandbox can be Expired."""
+    conditions: list[Condition] | None = Field(None, json_schema_extra=keyed_by("type"))
+    """The kstatus conditions. Ready carries the reason and message of the present state."""
+    guards: Guards | None = None
+    """What was observed from inside the pod, before any user code."""
+    plan: FrozenPlan | None = None
+    """What was decided at the start. Changing or deleting the class afterwards has no effect."""
+    pod_name: str | None = None
+    """The one pod that this resource ever gets."""
+    pod_uid: str | None = Field(None, alias="podUID")
+    """Set when that pod has been proven, and before user code starts."""
+    pod_ip: str | None = Field(None, alias="podIP")
+    """Where the gateway finds the pod."""
+    gateway: str | None = None
+    """The Service through which clients reach the pod, as NAMESPACE/NAME:PORT."""
+    started_at: datetime | None = None
+    """When user code was allowed to start."""
+    expires_at: datetime | None = None
+    """When its ttl or timeout ends."""
+    finished_at: datetime | None = None
+    """When it ended."""
+
+    @property
+    def ended(self) -> bool:
+        return self.phase is not None and self.phase.is_final
+
+    def condition(self, kind: ConditionType) -> Condition | None:
+        return next((condition for condition in self.conditions or () if condition.type == kind), None)

@@ -1,0 +1,120 @@
+"""The WitnessRun resource."""
+
+from enum import StrEnum
+from typing import ClassVar, Literal
+
+from pydantic import ConfigDict, Field
+
+from witnessbox.api.base import Command, Duration, Metadata, Model, Name, Path, exactly_one_of, keyed_by, rules
+from witnessbox.api.sandbox_spec import ClassChoice, Contents
+from witnessbox.api.status import Output, Status
+from witnessbox.wire.messages import MAX_WITNESSES
+
+
+class RunSandbox(Contents, ClassChoice):
+    pass
+
+
+class Capsules(Model):
+    path: Path
+    """A capsule file, or a folder that is searched for .yaml and .yml files, relative to /work."""
+    ids: list[Name] | None = Field(None, max_length=100)
+    """Only the capsules with these ids, and those that `files` matches."""
+    files: list[Name] | None = Field(None, max_length=100)
+    """Only the capsule files that match these globs, and those that `ids` names."""
+    witness_names: list[Name] | None = Field(None, max_length=100)
+    """Of those capsules, only the witnesses with these names."""
+
+
+class InlineWitness(Model):
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            exactly_one_of("command", "code"),
+            ("has(self.code) == has(self.language)", "code and language go together; set both or neither"),
+        )
+    )
+
+    name: str = Field(min_length=1, max_length=128)
+    """Names its result. Unique in the run."""
+    command: Command | None = None
+    """Program and arguments, run without a shell."""
+    code: str | None = Field(None, min_length=1, max_length=2**18)
+    """A script, written to a temporary file and given to the language's interpreter."""
+    language: Literal["python", "node", "bash", "shell"] | None = None
+    """The language of `code`. Its interpreter is python3, node, bash or sh."""
+    timeout: Duration | None = None
+    """How long it may run. Default: what is left of the run's timeout."""
+
+
+class WitnessRunSpec(Model):
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            ("self == oldSelf", "a WitnessRun cannot be changed; create a new one under another name"),
+            ("has(self.capsules) || has(self.witnesses)", "there is nothing to run; set capsules or witnesses"),
+        )
+    )
+
+    sandbox: RunSandbox | None = None
+    """The fresh sandbox that the witnesses run in: a Sandbox's spec, less command and ttl."""
+    capsules: Capsules | None = None
+    """Witnesses to take from capsule files in the workspace. They run first, in the order of their paths."""
+    witnesses: list[InlineWitness] | None = Field(
+        None, min_length=1, max_length=MAX_WITNESSES, json_schema_extra=keyed_by("name")
+    )
+    """Witnesses written here, run in order."""
+    timeout: Duration | None = None
+    """How long after its creation the run must be over, waiting included. Default: 30m."""
+    ttl_after_finished: Duration | None = None
+    """How long after its end the resource is deleted. Unset, it stays, as GitOps would run a deleted one again."""
+
+
+class Verdict(StrEnum):
+    PASS = "PASS"
+    FAIL = "FAIL"
+    SKIP = "SKIP"
+    TIMEOUT = "TIMEOUT"
+    ERROR = "ERROR"
+
+    @property
+    def is_bad(self) -> bool:
+        return self not in (Verdict.PASS, Verdict.SKIP)
+
+
+class Judgement(Model):
+    name: str
+    """The witness's name."""
+    capsule: str | None = None
+    """The id of its capsule. Unset for an inline witness."""
+    verdict: Verdict | None = None
+    """Unset until it has run."""
+    reason: str | None = None
+    """Why it did not pass, as one word from the table of reasons."""
+    message: str | None = None
+    """Why it did not pass, for people."""
+
+
+class WitnessResult(Output, Judgement):
+    pass
+
+
+class WitnessRunStatus(Status):
+    verdict: Verdict | None = None
+    """ERROR if the run was refused or its sandbox failed; else FAIL with any FAIL, TIMEOUT or ERROR; else PASS with
+    any PASS; else SKIP. Never TIMEOUT."""
+    capsules: list[str] | None = None
+    """Ids of the selected capsules, also of those without a witness."""
+    results: list[WitnessResult] | None = None
+    """One for each witness, in order."""
+
+
+class WitnessRun(Model):
+    """Runs witnesses once, in a fresh and proven sandbox, and records a verdict."""
+
+    kind: ClassVar[str] = "WitnessRun"
+    plural: ClassVar[str] = "witnessruns"
+
+    metadata: Metadata
+    spec: WitnessRunSpec
+    """What to run. It cannot be changed."""
+    status: WitnessRunStatus = Field(default_factory=WitnessRunStatus)
+    """What the operator observed."""

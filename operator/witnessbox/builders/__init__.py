@@ -1,0 +1,1 @@
+"""Pure builders: a plan goes in, and a manifest comes out."""

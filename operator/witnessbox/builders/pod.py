@@ -1,0 +1,122 @@
+"""The sandbox pod. A Sandbox and a WitnessRun get the same one."""
+
+import hashlib
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from witnessbox.api import names
+from witnessbox.api.base import amount
+from witnessbox.api.sandbox_class import Requests, Scheduling
+from witnessbox.builders.volumes import build_storage
+from witnessbox.policy.plan import Plan
+from witnessbox.wire import layout
+from witnessbox.wire.layout import Listener
+
+Manifest = dict[str, Any]
+
+SANDBOX_CONTAINER = "sandbox"
+_MAX_HOSTNAME_LENGTH = 63
+_GRACE_SECONDS = 2  # With 0, the pod object goes while its code runs on.
+_DEADLINE_SLACK_SECONDS = 60  # So that the supervisor, which can say why, comes first.
+_HELPER_RESOURCES = {"limits": {"cpu": "1", "memory": "256Mi"}, "requests": {"cpu": "5m", "memory": "16Mi"}}
+_LOCKED_DOWN = {"allowPrivilegeEscalation": False, "readOnlyRootFilesystem": True, "capabilities": {"drop": ["ALL"]}}
+
+
+def pod_name(owner_name: str, owner_uid: str) -> str:
+    suffix = hashlib.sha256(owner_uid.encode()).hexdigest()[:10]
+    room = _MAX_HOSTNAME_LENGTH - len(names.POD_PREFIX) - len(suffix) - 1
+    return f"{names.POD_PREFIX}{re.sub('[^a-z0-9]', '-', owner_name)[:room].rstrip('-')}-{suffix}"
+
+
+def build_pod(plan: Plan, key_hashes: Mapping[Listener, str], priority_class: str) -> Manifest:
+    storage, runner, sandbox_class = build_storage(plan), plan.frozen.runner_image, plan.sandbox_class
+    supervise = ["supervise", key_hashes[Listener.SUPERVISOR]]
+    containers = [_container(SANDBOX_CONTAINER, plan.frozen.image, supervise, storage.sandbox, _resources(plan))]
+    if storage.sidecar:
+        serve = ["serve-workspace", key_hashes[Listener.WORKSPACE]]
+        containers.append(_container("workspace", runner, serve, storage.sidecar, _HELPER_RESOURCES))
+    installer = _container("install", runner, ["install"], storage.installer, _HELPER_RESOURCES)
+    optional = {
+        "initContainers": [installer] if storage.installer else None,
+        "runtimeClassName": sandbox_class.runtime_class_name,
+        "imagePullSecrets": [secret.to_json() for secret in sandbox_class.image_pull_secrets or ()],
+        **(sandbox_class.scheduling or Scheduling()).to_json(),
+    }
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": _metadata(plan),
+        "spec": {
+            "containers": containers,
+            "volumes": [{"name": name, **source} for name, source in storage.volumes.items()],
+            "securityContext": _security_context(plan),
+            "restartPolicy": "Never",
+            "automountServiceAccountToken": False,
+            "enableServiceLinks": False,
+            # Lookups fail at once, instead of waiting for a server that the policy hides.
+            "dnsPolicy": "None",
+            "dnsConfig": {"nameservers": ["127.0.0.1"]},
+            "priorityClassName": priority_class,
+            "terminationGracePeriodSeconds": _GRACE_SECONDS,
+            # At the class's ceiling, because a ttl can be raised and this cannot.
+            "activeDeadlineSeconds": math.ceil(plan.longest_life) + _DEADLINE_SLACK_SECONDS,
+            **{key: value for key, value in optional.items() if value},
+        },
+    }
+
+
+def _metadata(plan: Plan) -> Manifest:
+    """None of the owner's own labels are copied: Argo CD would take the pod for its own, and prune it."""
+    kind, owner = plan.owner.kind, plan.owner.metadata
+    reference = {"apiVersion": names.API_VERSION, "kind": kind, "name": owner.name, "uid": owner.uid}
+    return {
+        "name": pod_name(owner.name, owner.uid),
+        "namespace": owner.namespace,
+        "labels": {**names.MANAGED_BY, names.SANDBOX_LABEL: owner.uid, "sidecar.istio.io/inject": "false"},
+        "annotations": {
+            names.OWNER_ANNOTATION: f"{kind}/{owner.name}",
+            "kubectl.kubernetes.io/default-container": SANDBOX_CONTAINER,
+            "linkerd.io/inject": "disabled",
+        },
+        "ownerReferences": [{**reference, "controller": True, "blockOwnerDeletion": True}],
+    }
+
+
+def _security_context(plan: Plan) -> Manifest:
+    # No fsGroup: the kubelet would change the ownership of every file in a claim.
+    seccomp, app_armor = plan.sandbox_class.seccomp_profile, plan.sandbox_class.app_armor_profile
+    return {
+        "runAsNonRoot": True,
+        "runAsUser": plan.frozen.uid,
+        "runAsGroup": plan.frozen.uid,
+        "seccompProfile": seccomp.to_json() if seccomp else {"type": "RuntimeDefault"},
+        **({"appArmorProfile": app_armor.to_json()} if app_armor else {}),
+    }
+
+
+def _container(name: str, image: str, arguments: list[str], mounts: list[Manifest], resources: Manifest) -> Manifest:
+    pod_uid = {"fieldRef": {"apiVersion": "v1", "fieldPath": "metadata.uid"}}
+    return {
+        "name": name,
+        "image": image,
+        "command": [*layout.LAUNCHER, *arguments],
+        "workingDir": "/",
+        "env": [{"name": layout.POD_UID_VARIABLE, "valueFrom": pod_uid}],
+        "resources": resources,
+        "securityContext": _LOCKED_DOWN,
+        "volumeMounts": mounts,
+        "terminationMessagePath": layout.TERMINATION_LOG,
+    }
+
+
+def _resources(plan: Plan) -> Manifest:
+    wanted = plan.sandbox_class.requests or Requests()
+    millicores = min(plan.millicores, int(amount("10m" if wanted.cpu is None else wanted.cpu) * 1000))
+    memory = min(plan.memory_bytes, int(amount("64Mi" if wanted.memory is None else wanted.memory)))
+    devices = {name: str(count) for name, count in (plan.sandbox_class.extended_resources or {}).items()}
+    return {
+        "limits": {"cpu": f"{plan.millicores}m", "memory": str(plan.memory_bytes), **devices},
+        "requests": {"cpu": f"{millicores}m", "memory": str(memory), **devices},
+    }

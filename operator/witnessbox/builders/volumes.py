@@ -1,0 +1,87 @@
+"""The volumes of a sandbox pod, and which container sees each of them how."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from witnessbox.api.sandbox_spec import EnvVar, Workspace
+from witnessbox.policy.plan import Plan
+from witnessbox.wire import layout
+
+Manifest = dict[str, Any]
+
+_RUNTIME_BYTES = 128 * 2**20
+# The supervisor stops user code at scratchSize, with a clear reason. The kubelet's slow limit only stands behind it.
+_DISK_HEADROOM = 2
+
+
+@dataclass
+class Storage:
+    volumes: dict[str, Manifest] = field(default_factory=dict)
+    sandbox: list[Manifest] = field(default_factory=list)
+    sidecar: list[Manifest] = field(default_factory=list)
+    installer: list[Manifest] = field(default_factory=list)
+
+    def claim(self, claim_name: str) -> str:
+        """One volume a claim: the kubelet hangs on a pod that lists the same claim twice."""
+        source = {"persistentVolumeClaim": {"claimName": claim_name, "readOnly": True}}
+        name = next((name for name, known in self.volumes.items() if known == source), f"claim-{len(self.volumes)}")
+        self.volumes[name] = source
+        return name
+
+
+def build_storage(plan: Plan) -> Storage:
+    storage = Storage()
+    for folder in layout.MEMORY_FOLDERS:
+        name = folder.strip("/").replace("/", "-")
+        storage.volumes[name] = {"emptyDir": {"medium": "Memory", "sizeLimit": str(plan.tmp_bytes)}}
+        storage.sandbox.append(_writable(name, folder))
+    storage.volumes["scratch"] = _disk(_DISK_HEADROOM * plan.scratch_bytes)
+    storage.sandbox.append(_writable("scratch", layout.SCRATCH))
+
+    if plan.frozen.image != plan.frozen.runner_image:
+        storage.volumes["runtime"] = _disk(_RUNTIME_BYTES)
+        storage.installer.append(_writable("runtime", layout.RUNTIME_COPY))
+        storage.sandbox.append(_read_only("runtime", layout.RUNTIME))
+    if sources := [_env_source(index, variable) for index, variable in enumerate(plan.env) if variable.value_from]:
+        storage.volumes["env"] = {"projected": {"sources": sources, "defaultMode": 0o444}}
+        storage.sandbox.append(_read_only("env", layout.ENV_FILES))
+    if plan.workspace:
+        _add_workspace(storage, plan, plan.workspace)
+    storage.sandbox += [_read_only(storage.claim(claim), path) for path, claim in plan.claims_by_mount.items()]
+    return storage
+
+
+def _add_workspace(storage: Storage, plan: Plan, workspace: Workspace) -> None:
+    storage.volumes["work"] = _disk((1 + _DISK_HEADROOM) * plan.scratch_bytes)
+    storage.sidecar.append(_writable("work", layout.WORK))
+    if plan.writable_paths == ["."]:
+        storage.sandbox.append(_writable("work", layout.WORK))
+    else:
+        storage.sandbox.append(_read_only("work", layout.WORK))
+        storage.sandbox += [
+            {**_writable("work", layout.in_workspace(path)), "subPath": path} for path in plan.writable_paths
+        ]
+    if workspace.config_map:
+        storage.volumes["source"] = {"configMap": {"name": workspace.config_map.name, "defaultMode": 0o644}}
+        storage.sidecar.append(_read_only("source", layout.SOURCE))
+    if workspace.persistent_volume_claim:
+        storage.sidecar.append(_read_only(storage.claim(workspace.persistent_volume_claim.claim_name), layout.SOURCE))
+
+
+def _env_source(index: int, variable: EnvVar) -> Manifest:
+    """As a file, because the container's environment is the supervisor's too."""
+    ((field_name, reference),) = variable.to_json()["valueFrom"].items()
+    item = {"key": reference.pop("key"), "path": str(index)}
+    return {field_name.removesuffix("KeyRef"): {**reference, "items": [item]}}
+
+
+def _disk(size: int) -> Manifest:
+    return {"emptyDir": {"sizeLimit": str(size)}}
+
+
+def _writable(volume: str, path: str) -> Manifest:
+    return {"name": volume, "mountPath": path}
+
+
+def _read_only(volume: str, path: str) -> Manifest:
+    return {"name": volume, "mountPath": path, "readOnly": True}

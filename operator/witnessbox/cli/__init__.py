@@ -1,0 +1,1 @@
+"""The `witnessbox` command, also installed as `kubectl-witnessbox`."""

@@ -1,0 +1,143 @@
+"""Turns the arguments of `witnessbox run` into a WitnessRun. Flags go on top of a file."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from witnessbox.api.names import API_VERSION
+from witnessbox.api.witness_run import WitnessRun
+from witnessbox.client.errors import InputRefused
+from witnessbox.client.manifest_file import read_manifest
+
+Manifest = dict[str, Any]
+
+_TTL_AFTER_FINISHED = "1h"
+
+
+@dataclass
+class RunArguments:
+    capsules: Path | None = None
+    capsule_ids: list[str] = field(default_factory=list)
+    capsule_files: list[str] = field(default_factory=list)
+    witness_names: list[str] = field(default_factory=list)
+    command: list[str] = field(default_factory=list)
+    env: list[str] = field(default_factory=list)
+    file: Path | None = None
+    upload: Path | None = None
+    no_workspace: bool = False
+    writable: list[str] = field(default_factory=list)
+    image: str | None = None
+    class_name: str | None = None
+    memory: str | None = None
+    timeout: str | None = None
+    keep: bool = False
+
+
+def build_run(arguments: RunArguments) -> tuple[Manifest, Path | None]:
+    """Returns the resource, and the folder to upload into it."""
+    if not (arguments.capsules or arguments.command or arguments.file):
+        raise InputRefused("There is nothing to run. Give a capsule folder or file, -f RUN.yaml, or -- COMMAND.")
+    manifest: Manifest = {"apiVersion": API_VERSION, "kind": WitnessRun.kind}
+    if arguments.file:
+        manifest = read_manifest(arguments.file, WitnessRun.kind)
+    metadata, spec = _section(manifest, "metadata", dict), _section(manifest, "spec", dict)
+    _section(metadata, "annotations", dict)
+    if not metadata.get("name"):
+        metadata.setdefault("generateName", "run-")
+
+    sandbox = _section(spec, "sandbox", dict)
+    _put(sandbox, image=arguments.image, sandboxClassName=arguments.class_name)
+    _put(spec, timeout=arguments.timeout)
+    if arguments.memory:
+        _section(sandbox, "resources", dict)["memory"] = arguments.memory
+    if arguments.env:
+        _add_env(sandbox, arguments.env)
+    folder = _set_workspace(sandbox, arguments)
+    _set_capsules(spec, arguments, folder)
+    if arguments.command:
+        name = os.path.basename(arguments.command[0])[:128] or "command"
+        _section(spec, "witnesses", list).append({"name": name, "command": arguments.command})
+    if arguments.keep:
+        spec.pop("ttlAfterFinished", None)
+    else:
+        spec.setdefault("ttlAfterFinished", _TTL_AFTER_FINISHED)
+    return manifest, folder
+
+
+def _add_env(sandbox: Manifest, assignments: list[str]) -> None:
+    values = {}
+    for assignment in assignments:
+        name, has_value, value = assignment.partition("=")
+        if not has_value and name not in os.environ:
+            raise InputRefused(f"-e {name}: there is no such variable here. Write -e {name}=VALUE.")
+        values[name] = value if has_value else os.environ[name]
+    kept = [
+        each
+        for each in _section(sandbox, "env", list)
+        if not (isinstance(each, dict) and each.get("name") in [*values])
+    ]
+    sandbox["env"] = [*kept, *({"name": name, "value": value} for name, value in values.items())]
+
+
+def _set_workspace(sandbox: Manifest, arguments: RunArguments) -> Path | None:
+    if arguments.no_workspace:
+        if arguments.upload or arguments.writable or arguments.capsules:
+            raise InputRefused("--no-workspace leaves no place for capsules, --upload or --writable. Drop one.")
+        sandbox.pop("workspace", None)
+        return None
+    # A file says for itself what it wants. Nothing leaves this machine that neither it nor a flag asked for.
+    if arguments.upload or not arguments.file or (arguments.capsules and not sandbox.get("workspace")):
+        writable = _section(sandbox, "workspace", dict).get("writablePaths")
+        sandbox["workspace"] = {"upload": {}, **({"writablePaths": writable} if writable else {})}
+    if not sandbox.get("workspace"):
+        if arguments.writable:
+            raise InputRefused(f"--writable needs a workspace, and {arguments.file} has none. Add --upload DIR.")
+        return None
+    workspace = _section(sandbox, "workspace", dict)
+    if arguments.writable:
+        _section(workspace, "writablePaths", list).extend(arguments.writable)
+    return (arguments.upload or Path()) if "upload" in workspace else None
+
+
+def _set_capsules(spec: Manifest, arguments: RunArguments, folder: Path | None) -> None:
+    if arguments.capsules:
+        path = _inside(arguments.capsules, folder) if folder else arguments.capsules.as_posix()
+        _section(spec, "capsules", dict)["path"] = path
+    if arguments.capsule_ids or arguments.capsule_files or arguments.witness_names:
+        if not spec.get("capsules"):
+            raise InputRefused("--capsule, --capsule-file and --witness choose among capsules. Name their folder too.")
+        patterns = [_pattern_inside(each, folder) if folder else each for each in arguments.capsule_files]
+        capsules = _section(spec, "capsules", dict)
+        _put(capsules, ids=arguments.capsule_ids, files=patterns, witnessNames=arguments.witness_names)
+
+
+def _inside(path: Path, folder: Path) -> str:
+    """The path as the sandbox will see it. It may be given from here or from the uploaded folder."""
+    existing = [candidate.resolve() for candidate in (path, folder / path) if candidate.exists()]
+    if not existing:
+        raise InputRefused(f"{path} does not exist. Give a capsule file, or a folder of them.")
+    for candidate in existing:
+        if candidate.is_relative_to(folder.resolve()):
+            return candidate.relative_to(folder.resolve()).as_posix()
+    raise InputRefused(
+        f"{path} is outside the uploaded folder {folder.resolve()}. Use --upload with one that holds it."
+    )
+
+
+def _pattern_inside(pattern: str, folder: Path) -> str:
+    whole = Path(pattern).resolve()
+    is_from_here = "/" in pattern and whole.is_relative_to(folder.resolve())
+    return whole.relative_to(folder.resolve()).as_posix() if is_from_here else pattern
+
+
+def _section(parent: Manifest, key: str, kind: type) -> Any:
+    if parent.get(key) is None:
+        parent[key] = kind()
+    if not isinstance(parent[key], kind):
+        raise InputRefused(f"In the file, `{key}` must be a {'list' if kind is list else 'mapping'}.")
+    return parent[key]
+
+
+def _put(section: Manifest, **values: object) -> None:
+    section.update({key: value for key, value in values.items() if value})

@@ -1,0 +1,21 @@
+"""A stranger's text, made safe for a terminal."""
+
+import re
+
+_COLOURS = re.compile(r"\x1b\[[0-9;]{0,32}m")
+# Control characters, line separators, lone surrogates, and the marks that reorder text.
+_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Keeps newlines and tabs, drops colours, and spells out all else that a terminal would obey."""
+    text = _COLOURS.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def one_line(text: str) -> str:
+    return " ".join(printable(text).split())
+
+
+def witness_title(capsule: str | None, name: str) -> str:
+    return one_line(f"{capsule} / {name}" if capsule else name)

@@ -1,0 +1,1 @@
+"""The client that the command line is built on."""

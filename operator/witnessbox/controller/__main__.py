@@ -1,0 +1,59 @@
+import asyncio
+import logging
+
+from witnessbox.api import names
+from witnessbox.api.owner import OWNER_KINDS
+from witnessbox.api.sandbox_class import SandboxClass
+from witnessbox.controller.gateways import Gateways
+from witnessbox.controller.handlers import run_kopf
+from witnessbox.controller.reconciler import Reconciler
+from witnessbox.controller.retired import mind_retired
+from witnessbox.controller.settings import Settings
+from witnessbox.kube.api import Api
+from witnessbox.kube.credentials import Credentials
+from witnessbox.kube.kinds import SERVICES, ours
+from witnessbox.serving.keys import Keys
+from witnessbox.serving.process import run_server
+from witnessbox.serving.startup import eventually
+
+
+async def serve(settings: Settings, ready: asyncio.Event) -> None:
+    credentials, namespace = Credentials.load(), settings.namespace
+    async with Api(credentials) as api:
+        keys = await eventually("make the key", lambda: Keys.read_or_create(api, namespace))
+        await eventually("use the CRDs", lambda: _prepare_kinds(api, settings))
+        service = await eventually("find the gateway", lambda: api.get(SERVICES.path(namespace, names.GATEWAY_SERVICE)))
+        gateways = Gateways(api, namespace, service["spec"]["clusterIP"])
+        reconciler = Reconciler(api, keys, gateways, settings)
+        async with asyncio.TaskGroup() as group:
+            watches = [group.create_task(mind_retired(api, kind, reconciler.queue.add)) for kind in OWNER_KINDS]
+            watches.append(group.create_task(gateways.follow()))
+            await run_kopf(credentials, reconciler, ready)
+            for watching in watches:
+                watching.cancel()
+
+
+async def _prepare_kinds(api: Api, settings: Settings) -> None:
+    # Kopf looks for its kinds once, in discovery, which lags behind a new CRD.
+    served = {resource["name"] for resource in (await api.get(f"/apis/{names.API_VERSION}"))["resources"]}
+    if missing := {kind.plural for kind in (*OWNER_KINDS, SandboxClass)} - served:
+        raise ConnectionError(f"the API server does not serve {', '.join(sorted(missing))} yet")
+    # A chart cannot hold both a CRD that it upgrades and an object of that kind, so the operator brings this one.
+    if settings.default_class is not None:
+        manifest = {
+            "apiVersion": names.API_VERSION,
+            "kind": SandboxClass.kind,
+            "metadata": {"name": names.DEFAULT_CLASS, "labels": names.MANAGED_BY},
+            "spec": settings.default_class,
+        }
+        await api.apply(ours(SandboxClass.plural).path(name=names.DEFAULT_CLASS), manifest)
+
+
+def main() -> None:
+    settings = Settings()
+    logging.getLogger("kopf").setLevel(logging.WARNING)  # Below that, it logs a line for every event.
+    run_server(settings, lambda ready: serve(settings, ready))
+
+
+if __name__ == "__main__":
+    main()

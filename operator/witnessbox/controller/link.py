@@ -1,0 +1,36 @@
+"""The operator's line to the listeners of one pod."""
+
+import asyncio
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import TypeVar
+
+from witnessbox.controller.ref import Ref
+from witnessbox.serving.keys import Keys
+from witnessbox.wire.channel import Channel
+from witnessbox.wire.handshake import dial
+from witnessbox.wire.layout import Listener
+from witnessbox.wire.messages import Message, Role
+
+M = TypeVar("M", bound=Message)
+
+_ANSWER_SECONDS = 30
+
+
+@dataclass
+class Link:
+    ref: Ref
+    address: str
+    pod_uid: str
+    keys: Keys
+    may_introduce: bool  # Only while no user code exists, that could be the one listening.
+
+    def open(self, listener: Listener = Listener.SUPERVISOR) -> AbstractAsyncContextManager[Channel]:
+        key = self.keys.of(self.ref.namespace, self.ref.pod_name, listener)
+        introduce_to = self.pod_uid if self.may_introduce else None
+        return dial(self.address, listener.port, key, Role.OPERATOR, introduce_to=introduce_to)
+
+    async def ask(self, request: Message, answer: type[M]) -> M:
+        async with asyncio.timeout(_ANSWER_SECONDS), self.open() as channel:
+            await channel.send(request)
+            return await channel.receive(answer)

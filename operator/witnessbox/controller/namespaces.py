@@ -1,0 +1,43 @@
+"""Makes sure that a namespace has its NetworkPolicy and its ResourceQuota before a pod is made there."""
+
+import asyncio
+from collections.abc import Callable
+
+from witnessbox.api import names
+from witnessbox.api.base import amount
+from witnessbox.api.reasons import Reason
+from witnessbox.builders.namespace import network_policy, resource_quota
+from witnessbox.controller.settings import Settings
+from witnessbox.kube.api import Api, Manifest
+from witnessbox.kube.kinds import NETWORK_POLICIES, RESOURCE_QUOTAS, Kind
+from witnessbox.policy.obstacles import Waiting
+from witnessbox.policy.pod_state import STARTING
+
+
+async def prepare_namespace(api: Api, namespace: str, settings: Settings) -> None:
+    quota, _ = await asyncio.gather(
+        _ensure(api, RESOURCE_QUOTAS, resource_quota(namespace, settings.quota, settings.priority_class), _quota_spec),
+        _ensure(api, NETWORK_POLICIES, network_policy(namespace, settings.namespace), lambda policy: policy["spec"]),
+    )
+    status = quota.get("status", {})
+    # A quota admits everything until its controller has counted.
+    if "used" not in status or _amounts(status.get("hard", {})) != _amounts(settings.quota):
+        raise Waiting(Reason.STARTING, STARTING, retry_after=0.05)
+
+
+async def _ensure(api: Api, kind: Kind, wanted: Manifest, meaning: Callable[[Manifest], object]) -> Manifest:
+    namespace = wanted["metadata"]["namespace"]
+    found = await api.find(path := kind.path(namespace, names.NAMESPACE_OBJECT))
+    if found is None:
+        return await api.create(kind.path(namespace), wanted)
+    if meaning(found) != meaning(wanted):
+        return await api.replace(path, {**found, "spec": wanted["spec"]})
+    return found
+
+
+def _quota_spec(quota: Manifest) -> object:
+    return {**quota["spec"], "hard": _amounts(quota["spec"].get("hard", {}))}
+
+
+def _amounts(quantities: dict[str, str]) -> object:
+    return {name: amount(quantity) for name, quantity in quantities.items()}

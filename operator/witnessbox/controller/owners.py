@@ -1,0 +1,83 @@
+"""Reads Sandboxes and WitnessRuns, and is the one place that writes them."""
+
+import math
+from dataclasses import dataclass
+
+from witnessbox.api import names
+from witnessbox.api.base import Metadata, seconds
+from witnessbox.api.owner import Owner
+from witnessbox.api.status import ConditionType
+from witnessbox.api.witness_run import WitnessRun
+from witnessbox.controller import metrics
+from witnessbox.controller.events import Events
+from witnessbox.controller.ref import Ref
+from witnessbox.kube.api import Api, Manifest
+
+
+@dataclass
+class Held:
+    """An owner as just read. Edit its status and `save`; every write is a compare-and-swap."""
+
+    ref: Ref
+    owner: Owner
+    _api: Api
+    _events: Events
+    _stored: Manifest
+
+    @classmethod
+    async def read(cls, ref: Ref, api: Api, events: Events) -> "Held | None":
+        found = await api.find(ref.path)
+        if found is None or found["metadata"]["uid"] != ref.uid:
+            return None
+        owner = ref.kind.model_validate(found)
+        return cls(ref, owner, api, events, owner.status.to_json())
+
+    async def save(self) -> None:
+        owner, status = self.owner, self.owner.status.to_json()
+        if status == self._stored:
+            return
+        stored = await self._api.replace_status(self.ref.path, owner.metadata.resource_version, status)
+        owner.metadata = Metadata.model_validate(stored["metadata"])
+        before, self._stored = self._stored, status
+        ready = owner.status.condition(ConditionType.READY)
+        if ready and (before.get("phase"), _ready_reason(before)) != (owner.status.phase, ready.reason):
+            self._events.post(self.ref, ready.reason, ready.message)
+        if isinstance(owner, WitnessRun) and owner.status.verdict and "verdict" not in before:
+            metrics.RUNS.labels(owner.status.verdict).inc()
+
+    async def add_finalizer(self) -> None:
+        """Also takes back the marks of a retired resource, which a copy of its manifest carries."""
+        metadata = self.owner.metadata
+        if names.FINALIZER not in metadata.finalizers or names.RETIRED_LABEL in metadata.labels:
+            await self._mark(finalizers=[*self._other_finalizers(), names.FINALIZER], retired=None, delete_at=None)
+
+    async def release(self) -> None:
+        """Its pod is gone: let it be deleted, and take it out of Kopf's watch."""
+        owner = self.owner
+        is_retired = owner.metadata.labels.get(names.RETIRED_LABEL) == self.ref.uid
+        if names.FINALIZER not in owner.metadata.finalizers and (is_retired or owner.metadata.deletion_timestamp):
+            return
+        delete_at = None
+        if isinstance(owner, WitnessRun) and owner.spec.ttl_after_finished and owner.status.finished_at:
+            # finishedAt is rounded down to the second.
+            delete_at = str(
+                math.ceil(owner.status.finished_at.timestamp() + 1 + seconds(owner.spec.ttl_after_finished))
+            )
+        await self._mark(finalizers=self._other_finalizers(), retired=self.ref.uid, delete_at=delete_at)
+
+    async def _mark(self, finalizers: list[str], retired: str | None, delete_at: str | None) -> None:
+        metadata = {
+            "resourceVersion": self.owner.metadata.resource_version,
+            "finalizers": finalizers,
+            "labels": {names.RETIRED_LABEL: retired},
+            "annotations": {names.DELETE_AT_ANNOTATION: delete_at},
+        }
+        stored = await self._api.merge(self.ref.path, {"metadata": metadata})
+        self.owner.metadata = Metadata.model_validate(stored["metadata"])
+
+    def _other_finalizers(self) -> list[str]:
+        return [finalizer for finalizer in self.owner.metadata.finalizers if finalizer != names.FINALIZER]
+
+
+def _ready_reason(status: Manifest) -> str | None:
+    return next((each["reason"] for each in status.get("conditions", ()) if each["type"] == ConditionType.READY), None)

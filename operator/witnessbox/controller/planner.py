@@ -1,0 +1,48 @@
+"""Gathers what a plan needs from the cluster, and keeps track of the uids in use."""
+
+from witnessbox.api.owner import Owner
+from witnessbox.api.reasons import Reason
+from witnessbox.api.sandbox_class import SandboxClass
+from witnessbox.controller.settings import Settings
+from witnessbox.kube.api import Api
+from witnessbox.kube.kinds import NAMESPACES, ours
+from witnessbox.policy.obstacles import Ending
+from witnessbox.policy.plan import Plan, freeze
+from witnessbox.policy.request import Request
+from witnessbox.policy.uids import choose_uid, parse_range
+
+
+class Planner:
+    def __init__(self, api: Api, settings: Settings) -> None:
+        self._api = api
+        self._runner_image = settings.runner_image
+        self._uid_range = parse_range(settings.uid_range) or range(0)
+        self._uids: dict[str, int] = {}
+
+    def reserve(self, owner_uid: str, uid: int) -> None:
+        self._uids[owner_uid] = uid
+
+    def forget(self, owner_uid: str) -> None:
+        self._uids.pop(owner_uid, None)
+
+    async def plan(self, owner: Owner) -> Plan:
+        """Puts the frozen plan into the owner's status if it has none."""
+        if owner.status.plan is None:
+            sandbox_class = await self._class_of(Request.of(owner))
+            namespace = (await self._api.get(NAMESPACES.path(name=owner.metadata.namespace)))["metadata"]
+            self.forget(owner.metadata.uid)
+            taken = set(self._uids.values())
+            uid = choose_uid(owner.metadata.uid, namespace.get("annotations", {}), self._uid_range, taken)
+            owner.status.plan = freeze(owner, sandbox_class, namespace.get("labels", {}), self._runner_image, uid)
+        self.reserve(owner.metadata.uid, owner.status.plan.uid)
+        return Plan.of(owner, owner.status.plan)
+
+    async def _class_of(self, request: Request) -> SandboxClass:
+        found = await self._api.find(ours(SandboxClass.plural).path(name=request.class_name))
+        if found is None:
+            raise Ending(
+                Reason.CLASS_NOT_FOUND,
+                f'{request.field}.sandboxClassName: there is no class "{request.class_name}". '
+                "`kubectl get sandboxclasses` lists those that exist.",
+            )
+        return SandboxClass.model_validate(found)

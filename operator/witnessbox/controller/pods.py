@@ -1,0 +1,90 @@
+"""Makes an owner's one pod, reads it back, and removes it."""
+
+from datetime import datetime
+from http import HTTPStatus
+
+from witnessbox.api.base import seconds
+from witnessbox.api.reasons import Reason
+from witnessbox.builders.pod import build_pod
+from witnessbox.controller.namespaces import prepare_namespace
+from witnessbox.controller.ref import Ref
+from witnessbox.controller.settings import Settings
+from witnessbox.kube.api import Api, ApiError, Manifest
+from witnessbox.kube.kinds import EVENTS, PODS
+from witnessbox.policy import pod_state
+from witnessbox.policy.obstacles import Ending, Obstacle, Waiting
+from witnessbox.policy.plan import Plan
+from witnessbox.policy.readback import check_admitted, still_wanted
+from witnessbox.serving.keys import Keys
+from witnessbox.wire.handshake import fingerprint
+from witnessbox.wire.layout import Listener
+
+_SLOW_START_SECONDS = 3
+_PASSING_REFUSALS = ("status unknown for quota", "error looking up service account", "because it is being terminated")
+
+
+class Pods:
+    def __init__(self, api: Api, keys: Keys, settings: Settings) -> None:
+        self._api = api
+        self._keys = keys
+        self._settings = settings
+        self._losses: dict[Ref, Ending] = {}
+
+    def notice(self, ref: Ref, pod: Manifest) -> None:
+        """A deleted pod takes its cause with it, so that is kept from the watch."""
+        if loss := pod_state.loss(pod):
+            self._losses.setdefault(ref, loss)
+
+    async def ensure(self, ref: Ref, plan: Plan) -> Manifest:
+        """Returns the pod as admitted and unaltered, or raises."""
+        hashes = {each: fingerprint(self._keys.of(ref.namespace, ref.pod_name, each)) for each in Listener}
+        wanted, status = build_pod(plan, hashes, self._settings.priority_class), plan.owner.status
+        pod = await self._api.find(ref.pod_path)  # First, because even a create that conflicts is charged to the quota.
+        if pod is None and status.pod_name is None:
+            pod = await self._create(ref, wanted)
+        if pod is None or status.pod_uid not in (None, pod["metadata"]["uid"]):
+            raise self._losses.get(ref) or pod_state.gone()
+        status.pod_name = ref.pod_name
+        check_admitted(still_wanted(wanted, pod) if status.pod_uid else wanted, pod)
+        return pod
+
+    async def hindrance(self, ref: Ref, pod: Manifest, now: datetime) -> Obstacle:
+        """Why a pod has not started yet."""
+        if known := pod_state.hindrance(pod, now, seconds(self._settings.image_pull_timeout)):
+            return known
+        # A missing Secret or a broken runtime shows only in the kubelet's Events.
+        if (now - datetime.fromisoformat(pod["metadata"]["creationTimestamp"])).total_seconds() >= _SLOW_START_SECONDS:
+            about = {"fieldSelector": f"involvedObject.uid={pod['metadata']['uid']},type=Warning"}
+            events = (await self._api.get(EVENTS.path(ref.namespace), about))["items"]
+            if warnings := [event for event in events if event.get("reason") != "FailedScheduling"]:
+                message = f"The pod cannot start: {warnings[-1].get('message')}"
+                return Waiting(Reason.POD_NOT_STARTING, message, retry_after=_SLOW_START_SECONDS)
+        return Waiting(Reason.STARTING, pod_state.STARTING, retry_after=_SLOW_START_SECONDS)
+
+    async def remove(self, ref: Ref) -> bool:
+        """Returns whether the pod is gone. It is never forced: on a node that is cut off, its code may still run."""
+        pod = await self._api.find(ref.pod_path)
+        if pod is None:
+            self._losses.pop(ref, None)
+        elif not pod["metadata"].get("deletionTimestamp"):
+            await self._api.delete(ref.pod_path, pod["metadata"]["uid"])
+        return pod is None
+
+    async def _create(self, ref: Ref, wanted: Manifest) -> Manifest:
+        try:
+            await prepare_namespace(self._api, ref.namespace, self._settings)
+            return await self._api.create(PODS.path(ref.namespace), wanted)
+        except ApiError as error:
+            if error.status in (HTTPStatus.CONFLICT, HTTPStatus.UNAUTHORIZED, HTTPStatus.TOO_MANY_REQUESTS):
+                raise
+            raise _explain(error) from error
+
+
+def _explain(error: ApiError) -> Obstacle:
+    if "exceeded quota" in str(error):
+        detail = str(error).partition("exceeded quota: ")[2]
+        message = f"The namespace's quota has no room ({detail}). It starts when other sandboxes end."
+        return Waiting(Reason.QUOTA_EXCEEDED, message, retry_after=2)
+    if error.status >= HTTPStatus.INTERNAL_SERVER_ERROR or any(words in str(error) for words in _PASSING_REFUSALS):
+        return Waiting(Reason.POD_NOT_STARTING, f"The pod cannot be made yet: {error}", retry_after=1)
+    return Ending(Reason.POD_REJECTED, f"The cluster refused the pod. Show this to an administrator: {error}")

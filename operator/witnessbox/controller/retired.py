@@ -1,0 +1,36 @@
+"""Minds the resources that have ended. It keeps only a timer for each, so that thousands of them cost little."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from witnessbox.api import names
+from witnessbox.api.owner import Owner
+from witnessbox.controller.queue import WorkQueue
+from witnessbox.controller.ref import Ref
+from witnessbox.kube.api import Api
+from witnessbox.kube.kinds import ours
+from witnessbox.kube.watch import Seen, watch
+
+
+async def mind_retired(api: Api, kind: type[Owner], reconcile: Callable[[Ref], None]) -> None:
+    async def delete(ref: Ref) -> None:
+        timers.pop(ref.uid, None)
+        await api.delete(ref.path, ref.uid)
+
+    timers: dict[str, asyncio.TimerHandle] = {}
+    deletions: WorkQueue[Ref] = WorkQueue(delete)
+    async for event in watch(api, ours(kind.plural).path(), {"labelSelector": names.RETIRED_LABEL}, metadata_only=True):
+        if not isinstance(event, Seen):
+            continue
+        metadata = event.manifest["metadata"]
+        ref = Ref.to(kind, metadata)
+        if timer := timers.pop(ref.uid, None):
+            timer.cancel()
+        if event.deleted:
+            continue
+        delete_at = metadata.get("annotations", {}).get(names.DELETE_AT_ANNOTATION, "")
+        if metadata["labels"][names.RETIRED_LABEL] != ref.uid or names.FINALIZER in metadata.get("finalizers", ()):
+            reconcile(ref)  # The label was copied or set by hand, and hides the resource from Kopf.
+        elif delete_at.isascii() and delete_at.isdecimal() and len(delete_at) < 12:
+            timers[ref.uid] = asyncio.get_running_loop().call_later(int(delete_at) - time.time(), deletions.add, ref)

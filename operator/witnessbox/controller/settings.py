@@ -1,0 +1,26 @@
+"""The operator's configuration."""
+
+from typing import Any
+
+from pydantic import field_validator
+
+from witnessbox.api.base import Duration
+from witnessbox.policy.uids import parse_range
+from witnessbox.serving.process import ServerSettings
+
+
+class Settings(ServerSettings):
+    runner_image: str
+    priority_class: str
+    quota: dict[str, str]
+    uid_range: str
+    proof_timeout: Duration
+    image_pull_timeout: Duration
+    default_class: dict[str, Any] | None = None
+
+    @field_validator("uid_range")
+    @classmethod
+    def _is_a_range(cls, text: str) -> str:
+        if parse_range(text) is None:
+            raise ValueError("write FIRST/COUNT, such as 200000000/100000000")
+        return text

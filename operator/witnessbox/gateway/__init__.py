@@ -1,0 +1,1 @@
+"""The gateway: the egress proxy, the canary of the network proof, and the way in for clients."""

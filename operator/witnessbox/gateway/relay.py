@@ -1,0 +1,90 @@
+"""Clients' way in: checks a resource's token, then passes frames between a WebSocket and a listener in its pod."""
+
+import asyncio
+import logging
+from contextlib import suppress
+
+from aiohttp import WSMsgType, web
+
+from witnessbox.api import names
+from witnessbox.api.owner import OWNER_KINDS, Owner
+from witnessbox.kube.api import Api
+from witnessbox.kube.kinds import ours
+from witnessbox.serving.keys import Keys
+from witnessbox.wire.channel import Channel
+from witnessbox.wire.codec import MAX_FRAME_BYTES
+from witnessbox.wire.handshake import dial, fingerprint, same
+from witnessbox.wire.layout import Listener
+from witnessbox.wire.messages import Role
+
+log = logging.getLogger(__name__)
+
+_KINDS = {kind.plural: kind for kind in OWNER_KINDS}
+_NAME = "[a-z0-9][-a-z0-9.]*"
+_ROUTE = (
+    f"/v1/namespaces/{{namespace:{_NAME}}}/{{plural:{'|'.join(_KINDS)}}}/{{name:{_NAME}}}"
+    f"/{{listener:{'|'.join(Listener)}}}"
+)
+
+
+class Relay:
+    def __init__(self, api: Api, keys: Keys) -> None:
+        self._api = api
+        self._keys = keys
+
+    def application(self) -> web.Application:
+        application = web.Application()
+        application.add_routes([web.get(_ROUTE, self._connect)])
+        return application
+
+    async def _connect(self, request: web.Request) -> web.StreamResponse:
+        owner, listener = await self._authorize(request), Listener(request.match_info["listener"])
+        status = owner.status
+        if owner.metadata.deletion_timestamp or status.ended:
+            raise web.HTTPGone(text="The sandbox has ended.")
+        if not (status.pod_ip and status.pod_name):
+            raise web.HTTPConflict(text="The sandbox has not been proven yet.")
+        key = self._keys.of(owner.metadata.namespace, status.pod_name, listener)
+        client = web.WebSocketResponse(max_msg_size=MAX_FRAME_BYTES, compress=False)
+        try:
+            async with dial(status.pod_ip, listener.port, key, Role.CLIENT) as pod:
+                await client.prepare(request)
+                await _pass_frames(client, pod)
+        except OSError as error:
+            if not client.prepared:
+                log.warning("Cannot reach the pod %s/%s: %r", owner.metadata.namespace, status.pod_name, error)
+                raise web.HTTPBadGateway(text="The gateway cannot reach the pod.") from error
+        await client.close()
+        return client
+
+    async def _authorize(self, request: web.Request) -> Owner:
+        """Whoever may write the resource chose its token, so RBAC on the resource decides."""
+        route, token = request.match_info, request.headers.get(names.TOKEN_HEADER)
+        path = ours(route["plural"]).path(route["namespace"], route["name"])
+        found = await self._api.find(path) if token else None
+        expected = found and found["metadata"].get("annotations", {}).get(names.TOKEN_ANNOTATION)
+        if not (token and expected and same(fingerprint(token), expected)):
+            # One answer for both, so that nobody learns what exists in a namespace that they cannot read.
+            raise web.HTTPForbidden(text="There is no such resource, or the token is not its own.")
+        return _KINDS[route["plural"]].model_validate(found)
+
+
+async def _pass_frames(client: web.WebSocketResponse, pod: Channel) -> None:
+    async def inward() -> None:
+        async for message in client:
+            if message.type is WSMsgType.BINARY:
+                with suppress(OSError):  # The pod's last words, which say why, may still be on their way out.
+                    await pod.send_frame(message.data)
+
+    async def outward() -> None:
+        with suppress(OSError):
+            while True:
+                await client.send_bytes(await pod.receive_frame())
+
+    directions = [asyncio.create_task(inward()), asyncio.create_task(outward())]
+    try:
+        await asyncio.wait(directions, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for direction in directions:
+            direction.cancel()
+        await asyncio.gather(*directions, return_exceptions=True)

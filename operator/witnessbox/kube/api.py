@@ -1,0 +1,143 @@
+"""Requests to the API server."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from http import HTTPStatus
+from typing import Any, Self
+
+import aiohttp
+
+from witnessbox import __version__
+from witnessbox.kube.credentials import Credentials
+
+Manifest = dict[str, Any]
+
+_REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=10)
+_THROTTLED_ATTEMPTS = 6
+_FIELD_MANAGER = {"fieldManager": "witnessbox"}
+
+
+class ApiError(Exception):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+# What a request can raise that is not a bug of ours.
+TROUBLE = (ApiError, aiohttp.ClientError, OSError)
+
+
+class Api:
+    def __init__(self, credentials: Credentials) -> None:
+        self.credentials = credentials
+        self.server = str(credentials.configuration.host).rstrip("/")
+        self._server_name = credentials.configuration.tls_server_name
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(ssl=credentials.tls()),
+            headers={"User-Agent": f"witnessbox/{__version__}"},
+            proxy=credentials.configuration.proxy,
+            trust_env=False,
+        )
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    async def get(self, path: str, params: Mapping[str, str] | None = None, accept: str | None = None) -> Manifest:
+        return await self._request("GET", path, params=params, headers={"Accept": accept} if accept else None)
+
+    async def find(self, path: str) -> Manifest | None:
+        try:
+            return await self.get(path)
+        except ApiError as error:
+            if error.status == HTTPStatus.NOT_FOUND:
+                return None
+            raise
+
+    async def create(self, path: str, manifest: Manifest) -> Manifest:
+        return await self._request("POST", path, manifest, params={**_FIELD_MANAGER, "fieldValidation": "Strict"})
+
+    async def replace(self, path: str, manifest: Manifest) -> Manifest:
+        return await self._request("PUT", path, manifest, params=_FIELD_MANAGER)
+
+    async def apply(self, path: str, manifest: Manifest) -> Manifest:
+        headers = {"Content-Type": "application/apply-patch+yaml"}
+        return await self._request("PATCH", path, manifest, params={**_FIELD_MANAGER, "force": "true"}, headers=headers)
+
+    async def merge(self, path: str, patch: Manifest) -> Manifest:
+        headers = {"Content-Type": "application/merge-patch+json"}
+        return await self._request("PATCH", path, patch, params=_FIELD_MANAGER, headers=headers)
+
+    async def replace_status(self, path: str, resource_version: str, status: Manifest) -> Manifest:
+        """Compare and swap: fails with 409 if the object has changed since that version."""
+        patch = [
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": resource_version},
+            {"op": "add", "path": "/status", "value": status},
+        ]
+        headers = {"Content-Type": "application/json-patch+json"}
+        return await self._request("PATCH", f"{path}/status", patch, params=_FIELD_MANAGER, headers=headers)
+
+    async def delete(self, path: str, uid: str) -> None:
+        """Does nothing if the object is gone, or another has taken its name."""
+        try:
+            await self._request("DELETE", path, {"preconditions": {"uid": uid}})
+        except ApiError as error:
+            if error.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
+                raise
+
+    async def lines(self, path: str, params: Mapping[str, str], accept: str, seconds: float) -> AsyncIterator[Manifest]:
+        """A response of one JSON object a line, such as a watch."""
+        patience = aiohttp.ClientTimeout(total=seconds, sock_connect=_REQUEST_TIMEOUT.sock_connect)
+        async with self._open("GET", path, params=params, headers={"Accept": accept}, timeout=patience) as response:
+            pending = bytearray()
+            async for chunk in response.content.iter_any():
+                pending += chunk
+                if b"\n" in chunk:
+                    *complete, pending = pending.split(b"\n")
+                    for line in filter(None, complete):
+                        yield json.loads(line)
+
+    async def websocket(self, path: str, headers: Mapping[str, str]) -> aiohttp.ClientWebSocketResponse[Any]:
+        return await self._session.ws_connect(
+            self.server + path, headers={**self.credentials.headers(), **headers}, server_hostname=self._server_name
+        )
+
+    async def _request(self, method: str, path: str, body: object = None, **options: Any) -> Manifest:
+        headers = {"Content-Type": "application/json", **(options.pop("headers", None) or {})}
+        data = None if body is None else json.dumps(body, ensure_ascii=False).encode(errors="replace")
+        async with self._open(
+            method, path, data=data, headers=headers, timeout=_REQUEST_TIMEOUT, **options
+        ) as response:
+            answer: Manifest = json.loads(await response.read())
+            return answer
+
+    @asynccontextmanager
+    async def _open(
+        self, method: str, path: str, headers: Mapping[str, str], **options: Any
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        for attempt in range(1, _THROTTLED_ATTEMPTS + 1):
+            async with self._session.request(
+                method,
+                self.server + path,
+                headers={**self.credentials.headers(), **headers},
+                server_hostname=self._server_name,
+                **options,
+            ) as response:
+                if response.ok:
+                    yield response
+                    return
+                if response.status != HTTPStatus.TOO_MANY_REQUESTS or attempt == _THROTTLED_ATTEMPTS:
+                    raise ApiError(response.status, _message(await response.text(errors="replace")))
+                pause = response.headers.get("Retry-After", "")
+            await asyncio.sleep(min(int(pause), 10) if pause.isdecimal() else 1)
+
+
+def _message(body: str) -> str:
+    try:
+        return str(json.loads(body)["message"])
+    except (ValueError, KeyError, TypeError):
+        return body.strip()[:500]

@@ -1,0 +1,31 @@
+"""Where each kind lives in the API."""
+
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from witnessbox.api.names import API_VERSION
+
+
+@dataclass(frozen=True)
+class Kind:
+    api_version: str
+    plural: str
+
+    def path(self, namespace: str | None = None, name: str | None = None) -> str:
+        root = "/apis" if "/" in self.api_version else "/api"
+        scope = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
+        return f"{root}/{self.api_version}{scope}/{self.plural}" + (f"/{quote(name, safe='')}" if name else "")
+
+
+def ours(plural: str) -> Kind:
+    return Kind(API_VERSION, plural)
+
+
+ENDPOINT_SLICES = Kind("discovery.k8s.io/v1", "endpointslices")
+EVENTS = Kind("v1", "events")
+NAMESPACES = Kind("v1", "namespaces")
+NETWORK_POLICIES = Kind("networking.k8s.io/v1", "networkpolicies")
+PODS = Kind("v1", "pods")
+RESOURCE_QUOTAS = Kind("v1", "resourcequotas")
+SECRETS = Kind("v1", "secrets")
+SERVICES = Kind("v1", "services")

@@ -1,0 +1,76 @@
+"""A watch that resumes: the API server closes watches that are old or that lag."""
+
+import asyncio
+import logging
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from dataclasses import dataclass
+from http import HTTPStatus
+
+from witnessbox.kube.api import TROUBLE, Api, ApiError, Manifest
+
+log = logging.getLogger(__name__)
+
+_WATCH_SECONDS = 240
+_PAGE_SIZE = 500
+_METADATA_ONLY = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
+
+
+@dataclass
+class Seen:
+    manifest: Manifest
+    deleted: bool = False
+
+
+@dataclass
+class Listed:
+    """Follows each full listing. Whatever is not among these uids was deleted unseen."""
+
+    uids: set[str]
+
+
+async def watch(
+    api: Api, path: str, selector: Mapping[str, str], *, metadata_only: bool = False, attempts: int | None = None
+) -> AsyncGenerator[Seen | Listed]:
+    """Yield all that exists, and then each change. Gives up after `attempts` failures in a row; by default never."""
+    accept = _METADATA_ONLY if metadata_only else "application/json"
+    version: str | None = None
+    failures = 0
+    while True:
+        try:
+            if version is None:
+                listed = Listed(set())
+                async for page in _pages(api, path, selector, accept.format("List")):
+                    for item in page["items"] or ():
+                        listed.uids.add(item["metadata"]["uid"])
+                        yield Seen(item)
+                version = str(page["metadata"]["resourceVersion"])
+                yield listed
+            params = {**selector, "watch": "1", "allowWatchBookmarks": "1", "timeoutSeconds": str(_WATCH_SECONDS)}
+            async for event in api.lines(
+                path, {**params, "resourceVersion": version}, accept.format(""), _WATCH_SECONDS + 30
+            ):
+                if event["type"] == "ERROR":
+                    raise ApiError(event["object"].get("code", 0), event["object"].get("message", ""))
+                version, failures = event["object"]["metadata"]["resourceVersion"], 0
+                if event["type"] != "BOOKMARK":
+                    yield Seen(event["object"], deleted=event["type"] == "DELETED")
+            failures = 0
+        except TROUBLE as error:
+            status = error.status if isinstance(error, ApiError) else None
+            failures += 1
+            if attempts is not None and (failures >= attempts or status == HTTPStatus.FORBIDDEN):
+                raise
+            if status is not None:
+                version = None  # Too old, or from before a restore.
+            if status != HTTPStatus.GONE:
+                log.warning("The watch on %s broke, and will resume: %r", path, error)
+                await asyncio.sleep(min(0.1 * 2 ** min(failures, 10), 5))
+
+
+async def _pages(api: Api, path: str, selector: Mapping[str, str], accept: str) -> AsyncIterator[Manifest]:
+    params = {**selector, "limit": str(_PAGE_SIZE)}
+    while True:
+        yield (page := await api.get(path, params, accept))
+        if not page["metadata"].get("continue"):
+            return
+        params["continue"] = page["metadata"]["continue"]

@@ -1,0 +1,82 @@
+"""Holds what a tenant wrote against what the class allows."""
+
+import json
+from collections.abc import Iterator, Mapping
+from fnmatch import fnmatchcase
+
+from pydantic.alias_generators import to_camel
+
+from witnessbox.api.base import amount, seconds
+from witnessbox.api.reasons import Reason
+from witnessbox.api.sandbox_class import Limits, SandboxClass
+from witnessbox.api.sandbox_spec import Contents, Resources
+from witnessbox.policy.obstacles import Ending
+from witnessbox.policy.request import Request
+from witnessbox.policy.selectors import selects
+
+DEFAULT_LONGEST_LIFE = "24h"
+# etcd stores 1.5 MiB an object, and the results need their room.
+MAX_SPEC_BYTES = 512 * 1024
+
+
+def check_allowed(request: Request, sandbox_class: SandboxClass, labels: Mapping[str, str], default_image: str) -> None:
+    name, selector = sandbox_class.metadata.name, sandbox_class.spec.namespace_selector
+    if selector and not selects(selector, labels):
+        raise Ending(
+            Reason.CLASS_NOT_ALLOWED,
+            f'{request.field}.sandboxClassName: class "{name}" is only for namespaces that match '
+            f"{json.dumps(selector.to_json())}. Choose another class, or ask an administrator to label the namespace.",
+        )
+    for field, wanted, limit in _excesses(request, sandbox_class.spec.limits or Limits(), default_image):
+        raise Ending(
+            Reason.LIMIT_EXCEEDED,
+            f'{field}: class "{name}" does not allow {wanted}. Stay within its {limit}, or ask an administrator to '
+            "change that.",
+        )
+
+
+def check_size(spec: Mapping[str, object]) -> None:
+    text = json.dumps(spec, ensure_ascii=False)
+    if len(text.encode()) + 5 * sum(map(text.count, "<>&")) > MAX_SPEC_BYTES:  # The API server escapes these three.
+        raise Ending(
+            Reason.INVALID_SPEC,
+            f"spec: it is larger than {MAX_SPEC_BYTES // 1024} KiB, which leaves no room for results. "
+            "Move files and code to a ConfigMap, a claim or an upload.",
+        )
+
+
+def _excesses(request: Request, limits: Limits, default_image: str) -> Iterator[tuple[str, str, str]]:
+    """Yields the field, what it wants, and the limit in its way."""
+    contents, longest = request.contents, limits.ttl or DEFAULT_LONGEST_LIFE
+    if contents.image not in (None, default_image) and not _listed(contents.image or "", limits.images):
+        yield f"{request.field}.image", f"the image {contents.image}", _list_limit("images", limits.images)
+    if request.life and seconds(request.life) > seconds(longest):
+        yield request.life_field, request.life, f"limits.ttl of {longest}"
+    for resource, ceiling in limits.resources or Resources():
+        wanted = getattr(contents.resources, resource, None)
+        if wanted is not None and ceiling is not None and amount(wanted) > amount(ceiling):
+            field = f"resources.{to_camel(resource)}"
+            yield f"{request.field}.{field}", str(wanted), f"limits.{field} of {ceiling}"
+    for index, variable in enumerate(contents.env or ()):
+        secret = variable.value_from and variable.value_from.secret_key_ref
+        if secret and not _listed(secret.name, limits.secret_names):
+            limit = _list_limit("secretNames", limits.secret_names)
+            yield f"{request.field}.env[{index}]", f"the Secret {secret.name}", limit
+    for field, claim in _claims(contents):
+        if not _listed(claim, limits.claim_names):
+            yield f"{request.field}.{field}", f"the claim {claim}", _list_limit("claimNames", limits.claim_names)
+
+
+def _claims(contents: Contents) -> Iterator[tuple[str, str]]:
+    if contents.workspace and contents.workspace.persistent_volume_claim:
+        yield "workspace", contents.workspace.persistent_volume_claim.claim_name
+    for index, volume in enumerate(contents.volumes or ()):
+        yield f"volumes[{index}]", volume.persistent_volume_claim.claim_name
+
+
+def _listed(name: str, patterns: list[str] | None) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns or ())
+
+
+def _list_limit(name: str, patterns: list[str] | None) -> str:
+    return f"limits.{name} ({', '.join(patterns or ['none'])})"

@@ -1,0 +1,85 @@
+"""Reads the true cause out of a pod's status."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+from witnessbox.api.reasons import Reason
+from witnessbox.policy.obstacles import Ending, Waiting
+
+Manifest = dict[str, Any]
+
+STARTING = "The pod is starting, and its isolation is being proven."
+_PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "RegistryUnavailable", "SignatureValidationFailed")
+_HOPELESS_IMAGES = ("InvalidImageName", "ErrImageNeverPull")
+_ORDINARY_WAITS = ("ContainerCreating", "PodInitializing")
+
+
+def loss(pod: Manifest) -> Ending | None:
+    """Why the pod can do no more, if that is so."""
+    status = pod.get("status", {})
+    disruption = _condition(pod, "DisruptionTarget", "True") or {}
+    # The mark alone is only an intention, which can be withdrawn.
+    is_going = pod["metadata"].get("deletionTimestamp") or status.get("phase") == "Failed"
+    if status.get("reason") == "Evicted" or (disruption and is_going):
+        cause = status.get("message") or disruption.get("message") or disruption.get("reason")
+        return Ending(Reason.EVICTED, f"The pod was evicted ({cause}). Start a new one.")
+    stopped = [(name, state["terminated"]) for name, state in _states(pod) if "terminated" in state]
+    # Before anything else about a container, because a pod can be OOMKilled with exit code 0.
+    if any(end.get("reason") == "OOMKilled" for _, end in stopped):
+        return Ending(Reason.OUT_OF_MEMORY, "The sandbox ran out of memory. Raise resources.memory.")
+    if pod["metadata"].get("deletionTimestamp"):
+        return gone()
+    initializers = {container["name"] for container in pod["spec"].get("initContainers", ())}
+    for name, end in stopped:
+        if name not in initializers or end.get("exitCode"):
+            # Only the runtime's own words: user code might have written the message of a container that ran.
+            detail = f": {end.get('message')}" if end.get("reason") == "StartError" else ""
+            return Ending(
+                Reason.POD_LOST, f"The pod's container {name} exited with code {end.get('exitCode')}{detail}."
+            )
+    if status.get("phase") in ("Failed", "Succeeded"):
+        return Ending(Reason.POD_LOST, f"The pod stopped: {status.get('reason')}: {status.get('message')}")
+    return None
+
+
+def gone() -> Ending:
+    return Ending(Reason.POD_LOST, "The pod was deleted, and a pod is never made twice. Start a new one.")
+
+
+def hindrance(pod: Manifest, now: datetime, pull_seconds: float) -> Waiting | Ending | None:
+    """What keeps the pod's containers from starting, where its status says."""
+    if unscheduled := _condition(pod, "PodScheduled", "False"):
+        return Waiting(Reason.UNSCHEDULABLE, f"No node can take the pod: {unscheduled.get('message')}")
+    images = {
+        each["name"]: each["image"] for each in (*pod["spec"]["containers"], *pod["spec"].get("initContainers", ()))
+    }
+    for name, state in _states(pod):
+        reason, detail = state.get("waiting", {}).get("reason"), state.get("waiting", {}).get("message")
+        if reason in (*_PULL_FAILURES, *_HOPELESS_IMAGES):
+            message = (
+                f"The image {images[name]} cannot be pulled. Check its name and the class's pull secrets. {detail}"
+            )
+            patience = pull_seconds - (now - datetime.fromisoformat(pod["status"]["startTime"])).total_seconds()
+            if reason in _HOPELESS_IMAGES or patience <= 0:
+                return Ending(Reason.IMAGE_PULL_FAILED, message)
+            return Waiting(Reason.IMAGE_PULL_FAILED, message, retry_after=patience)
+        if reason and reason not in _ORDINARY_WAITS:
+            return Waiting(Reason.POD_NOT_STARTING, f"The container {name} cannot start: {reason}: {detail}")
+    return None
+
+
+def has_started(pod: Manifest) -> bool:
+    containers = pod.get("status", {}).get("containerStatuses", ())
+    return bool(containers and pod["status"].get("podIP")) and all("running" in each["state"] for each in containers)
+
+
+def _states(pod: Manifest) -> Iterator[tuple[str, Manifest]]:
+    for kind in ("initContainerStatuses", "containerStatuses"):
+        for container in pod.get("status", {}).get(kind, ()):
+            yield container["name"], container.get("state", {})
+
+
+def _condition(pod: Manifest, kind: str, status: str) -> Manifest | None:
+    conditions = pod.get("status", {}).get("conditions", ())
+    return next((each for each in conditions if (each["type"], each["status"]) == (kind, status)), None)

@@ -1,0 +1,75 @@
+"""The verdict rules, for a witness and for a run."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from witnessbox.api.reasons import Reason
+from witnessbox.api.witness_run import Verdict, WitnessResult
+from witnessbox.policy.obstacles import Ending
+from witnessbox.wire.messages import Cause, Outcome, WitnessId
+
+_MAX_MESSAGE_LENGTH = 400
+
+
+def judge(witness: WitnessId, outcome: Outcome) -> WitnessResult:
+    verdict, reason, message = _first_match(outcome)
+    if verdict.is_bad and outcome.wishes:
+        message = f"{message} {outcome.wishes}"
+    return WitnessResult(
+        name=witness.name,
+        capsule=witness.capsule,
+        verdict=verdict,
+        reason=reason,
+        message=message and message[:_MAX_MESSAGE_LENGTH],
+        **output_fields(outcome),
+    )
+
+
+def output_fields(outcome: Outcome) -> dict[str, Any]:
+    return {
+        "exit_code": outcome.exit_code,
+        "stdout": outcome.stdout,
+        "stderr": outcome.stderr,
+        "stdout_bytes": outcome.stdout_bytes,
+        "stderr_bytes": outcome.stderr_bytes,
+        "duration_ms": round(outcome.seconds * 1000),
+    }
+
+
+def without_result(result: WitnessResult, reason: Reason) -> WitnessResult:
+    message = "The run ended before this witness gave a result."
+    return WitnessResult(
+        name=result.name, capsule=result.capsule, verdict=Verdict.ERROR, reason=reason, message=message
+    )
+
+
+def run_verdict(results: Sequence[WitnessResult]) -> Verdict:
+    """For a run whose sandbox did not fail."""
+    if any(result.verdict is None or result.verdict.is_bad for result in results):
+        return Verdict.FAIL
+    return Verdict.PASS if any(result.verdict is Verdict.PASS for result in results) else Verdict.SKIP
+
+
+def summary(results: Sequence[WitnessResult]) -> str:
+    counts = Counter(result.verdict for result in results)
+    tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in Verdict if counts[verdict])
+    first_bad = next((result for result in results if result.verdict and result.verdict.is_bad), None)
+    detail = f" {first_bad.name}: {first_bad.message}" if first_bad else ""
+    return f"{tally}.{detail}" if tally else "The selected capsules have no witness."
+
+
+def _first_match(outcome: Outcome) -> tuple[Verdict, Reason | None, str | None]:
+    declared = (outcome.declared_status or "").upper()
+    if outcome.failure:
+        ending = Ending.of(outcome.failure)
+        verdict = Verdict.TIMEOUT if outcome.failure.cause is Cause.TIMEOUT else Verdict.ERROR
+        return verdict, ending.reason, ending.message
+    if outcome.exit_code != 0:
+        return Verdict.FAIL, Reason.EXITED_NON_ZERO, f"It exited with code {outcome.exit_code}."
+    if declared.startswith(("FAIL", "ERROR", "SKIP")):
+        verdict = Verdict.SKIP if declared.startswith("SKIP") else Verdict.FAIL
+        return verdict, Reason.DECLARED, f"Its JSON result has the status {outcome.declared_status!r}."
+    if outcome.deferred:
+        return Verdict.SKIP, Reason.DECLARED, "Its last line begins with 'environment-limited:'."
+    return Verdict.PASS, None, None

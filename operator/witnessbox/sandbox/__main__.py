@@ -1,0 +1,28 @@
+"""The pod's programs. Each imports only what it needs, because start-up time and memory count in every pod."""
+
+import sys
+
+
+def main(program: str, *arguments: str) -> None:
+    if program == "supervise":
+        from witnessbox.sandbox.supervisor import supervise
+
+        supervise(*arguments)
+    elif program == "serve-workspace":
+        from witnessbox.sandbox.sidecar import serve_workspace
+
+        serve_workspace(*arguments)
+    elif program == "load-capsules":
+        from witnessbox.sandbox.capsules import answer_query
+
+        answer_query(*arguments)
+    elif program == "install":
+        from witnessbox.sandbox.install import install
+
+        install()
+    else:
+        sys.exit(f"unknown program {program!r}")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

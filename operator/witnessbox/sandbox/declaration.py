@@ -1,0 +1,98 @@
+"""Reads what a witness says about itself on stdout, in constant memory however much it prints."""
+
+import codecs
+import json
+from dataclasses import dataclass
+
+from witnessbox.wire.messages import Cause, Failed
+
+MAX_RESULT_BYTES = 4 * 2**20
+_DEFERRAL = b"environment-limited:"
+
+
+@dataclass
+class Declaration:
+    status: str | None = None
+    deferred: bool = False
+
+
+@dataclass
+class _JsonObject:
+    """Stands in for every object while parsing, so that a large result costs little memory."""
+
+    status: str | None
+
+    @classmethod
+    def of(cls, pairs: list[tuple[str, object]]) -> "_JsonObject":
+        status = dict(pairs).get("status")
+        return cls(status.strip().encode(errors="replace").decode()[:64] if isinstance(status, str) else None)
+
+
+class DeclarationReader:
+    """The JSON result is the whole of stdout, else its last line, if that is a JSON object."""
+
+    def __init__(self, limit: int = MAX_RESULT_BYTES) -> None:
+        self._limit = limit
+        self._kept = bytearray()
+        self._stdout_opening: bytes | None = None  # Set once the beginning of stdout has been dropped.
+        self._line_opening = b""  # How the line began, in the middle of which the kept bytes begin.
+
+    def feed(self, data: bytes) -> None:
+        self._kept += data
+        if len(self._kept) > 2 * self._limit:
+            self._shrink()
+
+    def finish(self) -> Declaration:
+        self._shrink()
+        kept = bytes(self._kept).rstrip()
+        is_whole = self._stdout_opening is None
+        _, newline, last_line = kept.rpartition(b"\n")
+        is_line_whole = is_whole or bool(newline) or not self._line_opening
+        line_opening = _opening(last_line) if is_line_whole else _opening(self._line_opening + last_line)
+
+        # The last line goes first as it is cheaper. If it is an object, stdout is either that object or none.
+        result = self._parse(last_line) if is_line_whole else None
+        if result is None and is_whole and newline:
+            result = self._parse(kept)
+        if result is None and kept.endswith(b"}"):
+            unread_openings = (self._stdout_opening or b"", b"" if is_line_whole else line_opening)
+            if any(opening.startswith(b"{") for opening in unread_openings):
+                raise _unreadable(f"is larger than {self._limit // 2**20} MiB")
+        return Declaration(result.status if result else None, line_opening.startswith(_DEFERRAL))
+
+    def _shrink(self) -> None:
+        # Trailing blank space must not push the last line out.
+        end = len(self._kept.rstrip())
+        if end < len(self._kept):
+            self._kept[end:] = b"\n" if b"\n" in self._kept[end:] else b" "
+        if end <= self._limit:
+            return
+        dropped = bytes(self._kept[: end - self._limit])
+        self._stdout_opening = self._stdout_opening or _opening(dropped)
+        _, newline, line = dropped.rpartition(b"\n")
+        self._line_opening = _opening(line if newline else self._line_opening + line)
+        del self._kept[: len(dropped)]
+
+    @staticmethod
+    def _parse(candidate: bytes) -> _JsonObject | None:
+        if not _opening(candidate).startswith(b"{"):
+            return None
+        text = candidate.strip().decode("utf-8-sig", errors="replace")
+        try:
+            result: _JsonObject = json.loads(text, object_pairs_hook=_JsonObject.of, parse_int=len, parse_float=len)
+        except ValueError:
+            return None
+        except RecursionError:
+            raise _unreadable("is nested too deeply") from None
+        return result
+
+
+def _opening(text: bytes) -> bytes:
+    return text.lstrip().removeprefix(codecs.BOM_UTF8).lstrip()[:64]
+
+
+def _unreadable(problem: str) -> Failed:
+    return Failed(
+        Cause.RESULT_UNREADABLE,
+        f"Its JSON result {problem}, so its status is unknown. End the output with a short result on one line.",
+    )

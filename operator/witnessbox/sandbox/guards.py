@@ -1,0 +1,125 @@
+"""Observes the guards from inside the pod. Each check returns its breaches; none means that the guard holds."""
+
+import json
+import os
+import re
+import resource
+import signal
+from collections.abc import Callable
+
+from witnessbox.sandbox.children import apply_limits
+from witnessbox.sandbox.shield import libc
+from witnessbox.wire.layout import MEMORY_FOLDERS, SCRATCH, WORK, in_workspace
+from witnessbox.wire.messages import Confine, Guard, Observation
+
+MESSAGE_QUEUES = "/dev/mqueue"
+_KERNEL_FOLDERS = ("/proc", "/sys", "/dev")
+_PTRACE_SEIZE = 0x4206
+
+
+def process_status() -> dict[str, str]:
+    with open("/proc/self/status") as lines:
+        return {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
+
+
+def observe(limits: Confine, status_at_start: dict[str, str]) -> list[Observation]:
+    """`status_at_start` is from before the shield, whose own seccomp filter would hide a missing profile."""
+    return [
+        Observation(Guard.FILESYSTEM, _filesystem(limits)),
+        Observation(Guard.PRIVILEGES, _privileges(limits, status_at_start)),
+        Observation(Guard.PROCESSES, _as_user_code(_processes, limits)),
+        Observation(Guard.SUPERVISOR, _as_user_code(_supervisor, limits)),
+    ]
+
+
+def _filesystem(limits: Confine) -> list[str]:
+    meant_writable = {*MEMORY_FOLDERS, MESSAGE_QUEUES, SCRATCH, *map(in_workspace, limits.writable_paths)}
+    with open("/proc/self/mountinfo", errors="surrogateescape") as lines:
+        escaped = [line.split(" ")[4] for line in lines]
+    mounts = {re.sub(r"\\([0-7]{3})", lambda match: chr(int(match[1], 8)), path) for path in escaped}
+    breaches = [f"{path} is writable" for path in sorted((mounts | {"/", WORK}) - meant_writable) if _writable(path)]
+    breaches += [f"{path} holds a service account token" for path in mounts if path.endswith("/serviceaccount")]
+    return breaches
+
+
+def _writable(mount: str) -> bool:
+    is_folder = os.path.isdir(mount)
+    if not (is_folder or os.path.isfile(mount)) or os.statvfs(mount).f_flag & os.ST_RDONLY:
+        return False
+    if is_folder and not any(f"{mount}/".startswith(f"{folder}/") for folder in _KERNEL_FOLDERS):
+        return True  # Whatever its own mode, a folder further down may be open.
+    return os.access(mount, os.W_OK)
+
+
+def _privileges(limits: Confine, status: dict[str, str]) -> list[str]:
+    breaches = []
+    if set(os.getresuid()) != {limits.uid} or limits.uid == 0:
+        breaches.append(f"it runs as uid {os.geteuid()}, not as an unprivileged uid of its own")
+    if 0 in (*os.getresgid(), *os.getgroups()):
+        breaches.append("it is in the root group")
+    if any(int(status.get(kind, "1"), 16) for kind in ("CapInh", "CapPrm", "CapEff", "CapBnd")):
+        breaches.append("it has or can gain capabilities")
+    if status.get("NoNewPrivs") != "1":
+        breaches.append("no-new-privileges is off")
+    if status.get("Seccomp") != "2":
+        breaches.append("no seccomp profile is in force")
+    return breaches
+
+
+def _processes(limits: Confine) -> list[str]:
+    if resource.getrlimit(resource.RLIMIT_NPROC) != (limits.pids, limits.pids):
+        return [f"the limit of {limits.pids} processes was not applied"]
+    # A limit that is set may still not be enforced. One process is already too many under this one.
+    resource.setrlimit(resource.RLIMIT_NPROC, (1, limits.pids))
+    try:
+        child = os.fork()
+    except BlockingIOError:
+        return []
+    if child == 0:
+        os._exit(0)
+    os.waitpid(child, 0)
+    return ["a fork past the process limit succeeded"]
+
+
+def _supervisor(_: Confine) -> list[str]:
+    if os.getppid() != 1:
+        return ["the supervisor is not PID 1, so user code could kill it"]
+    doors: dict[str, Callable[[], object]] = {
+        "read the supervisor's environment": lambda: open("/proc/1/environ").close(),
+        "read the supervisor's memory": lambda: open("/proc/1/mem").close(),
+        "reach the supervisor's output": lambda: os.readlink("/proc/1/fd/1"),
+        "change the supervisor's limits": lambda: resource.prlimit(1, resource.RLIMIT_CORE, (0, 0)),
+    }
+    breaches = [f"user code can {what}" for what, attempt in doors.items() if _succeeds(attempt)]
+    if libc.ptrace(_PTRACE_SEIZE, 1, None, None) == 0:
+        breaches.append("user code can trace the supervisor")
+    os.kill(1, signal.SIGKILL)  # If this works there is no report, and so no user code.
+    return breaches
+
+
+def _succeeds(attempt: Callable[[], object]) -> bool:
+    try:
+        attempt()
+    except OSError:
+        return False
+    return True
+
+
+def _as_user_code(check: Callable[[Confine], list[str]], limits: Confine) -> list[str]:
+    """Run a check in a child that stands where user code will stand."""
+    reading, writing = os.pipe()
+    child = os.fork()
+    if child == 0:
+        try:
+            apply_limits(limits)
+            os.write(writing, json.dumps(check(limits)).encode())
+        except Exception as error:
+            os.write(writing, json.dumps([f"the check could not be made: {error}"]).encode())
+        finally:
+            os._exit(0)
+    os.close(writing)
+    with open(reading) as pipe:
+        report = pipe.read()
+    os.waitpid(child, 0)
+    breaches: list[str] = json.loads(report) if report else ["the check was killed"]
+    return breaches

@@ -1,0 +1,68 @@
+"""The listening side of the pod protocol, for the supervisor and the sidecar alike."""
+
+import asyncio
+import ipaddress
+import os
+import socket
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from witnessbox.wire.channel import Channel
+from witnessbox.wire.handshake import HANDSHAKE_SECONDS, Doorkeeper, keep_alive
+from witnessbox.wire.layout import POD_UID_VARIABLE, Listener
+from witnessbox.wire.messages import Cause, Failed, Failure, Message, Role
+
+Handler = Callable[[Any, Channel], Awaitable[Message]]
+Routes = Mapping[Role, Mapping[type[Message], Handler]]
+
+
+async def serve(listener: Listener, key_hash: str, routes: Routes) -> None:
+    doorkeeper = Doorkeeper(os.environ[POD_UID_VARIABLE], key_hash)
+
+    async def attend(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        try:
+            with suppress(OSError):  # The caller went away, or was not let in.
+                if not _is_from_this_pod(writer):
+                    keep_alive(writer)
+                    await _answer(Channel(reader, writer), doorkeeper, routes)
+        finally:
+            writer.close()
+
+    both = socket.has_dualstack_ipv6()
+    family = socket.AF_INET6 if both else socket.AF_INET
+    listening = socket.create_server(("", listener.port), family=family, dualstack_ipv6=both)
+    listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    server = await asyncio.start_server(attend, sock=listening)
+    await server.serve_forever()
+
+
+def unexpected(error: Exception) -> Failure:
+    if isinstance(error, Failed):
+        return error.failure
+    return Failure(Cause.INTERNAL_ERROR, f"Witnessbox failed inside the pod: {error!r:.300}. Please report this.")
+
+
+async def _answer(channel: Channel, doorkeeper: Doorkeeper, routes: Routes) -> None:
+    async with asyncio.timeout(HANDSHAKE_SECONDS):
+        role = await doorkeeper.admit(channel)
+    request = await channel.receive(Message)
+    handler = routes[role].get(type(request))
+    try:
+        if handler is None:
+            raise Failed(Cause.ACCESS_DENIED, f"A {role} may not send {type(request).__name__}.")
+        reply = await handler(request, channel)
+    except ConnectionError:
+        raise
+    except Exception as error:
+        reply = unexpected(error)
+    await channel.send(reply)
+
+
+def _is_from_this_pod(writer: asyncio.StreamWriter) -> bool:
+    """User code shares the pod's network. It has no key, and does not get to hold a connection either."""
+    peer = writer.get_extra_info("peername")
+    if peer is None or peer[0] == writer.get_extra_info("sockname")[0]:
+        return True
+    address = ipaddress.ip_address(peer[0].removeprefix("::ffff:"))
+    return address.is_loopback

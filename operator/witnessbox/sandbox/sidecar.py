@@ -1,0 +1,104 @@
+"""The workspace sidecar: the only container that sees the source, and that can write all of /work."""
+
+import asyncio
+import io
+import os
+import signal
+from collections.abc import Callable
+from typing import Any
+
+from witnessbox.sandbox import sources
+from witnessbox.sandbox.server import Routes, serve, unexpected
+from witnessbox.sandbox.tree import Tree
+from witnessbox.wire.channel import Channel
+from witnessbox.wire.layout import SOURCE, WORK, Listener
+from witnessbox.wire.messages import Cause, Chunk, Done, Failed, Failure, Fill, Message, Role, Source, Upload
+
+_UPLOAD_IDLE_SECONDS = 120
+
+
+class Sidecar:
+    def __init__(self) -> None:
+        loop = asyncio.get_running_loop()
+        self._order: asyncio.Future[Fill] = loop.create_future()
+        self._copy: asyncio.Future[Done | Failure] = loop.create_future()
+        self._upload_began = False
+
+    def routes(self) -> Routes:
+        return {Role.OPERATOR: {Fill: self._fill}, Role.CLIENT: {Upload: self._upload}}
+
+    async def _fill(self, order: Fill, _: Channel) -> Message:
+        if not self._order.done():
+            self._order.set_result(order)
+            if order.source is Source.FILES:
+                await self._make_copy(lambda tree: sources.copy_files(order.files, tree))
+            elif order.source is Source.CONFIG_MAP:
+                # The volume's top level is links into this folder.
+                await self._make_copy(lambda tree: sources.copy_folder(f"{SOURCE}/..data", tree))
+            elif order.source is Source.CLAIM:
+                await self._make_copy(lambda tree: sources.copy_folder(SOURCE, tree))
+        return await self._copy
+
+    async def _upload(self, _: Upload, channel: Channel) -> Message:
+        order = await self._order
+        if order.source is not Source.UPLOAD or self._upload_began:
+            raise Failed(Cause.ACCESS_DENIED, "A workspace takes one upload, and only if its source is `upload`.")
+        self._upload_began = True
+        incoming = _IncomingArchive(channel)
+        await self._make_copy(lambda tree: sources.copy_archive(io.BufferedReader(incoming), tree))
+        return await self._copy
+
+    async def _make_copy(self, read_source: Callable[[Tree], None]) -> None:
+        tree = Tree(WORK, self._order.result().max_bytes)
+        try:
+            await asyncio.to_thread(read_source, tree)
+            tree.finish()
+        except OSError as error:
+            self._copy.set_result(Failure(Cause.INVALID_WORKSPACE, _explain(error)))
+        except Exception as error:
+            self._copy.set_result(unexpected(error))
+        else:
+            self._copy.set_result(Done())
+
+
+class _IncomingArchive(io.RawIOBase):
+    """Lets a thread read an upload's chunks as a file. It asks for one at a time, so memory stays flat."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._loop = asyncio.get_running_loop()
+        self._unread = memoryview(b"")
+        self._complete = False
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while not self._unread and not self._complete:
+            message = asyncio.run_coroutine_threadsafe(self._receive(), self._loop).result()
+            self._complete = not isinstance(message, Chunk)
+            self._unread = memoryview(message.data if isinstance(message, Chunk) else b"")
+        size = min(len(buffer), len(self._unread))
+        buffer[:size], self._unread = self._unread[:size], self._unread[size:]
+        return size
+
+    async def _receive(self) -> Message:
+        try:
+            return await asyncio.wait_for(self._channel.receive(Message), _UPLOAD_IDLE_SECONDS)
+        except OSError as error:
+            raise Failed(Cause.UPLOAD_INTERRUPTED, "The upload broke off before its end. Start a new run.") from error
+
+
+def _explain(error: OSError) -> str:
+    path = str(error.filename).removeprefix(f"{SOURCE}/").removeprefix(f"{WORK}/")
+    is_private = isinstance(error, PermissionError)
+    way_out = "Each sandbox has a uid of its own, so make it readable by all" if is_private else "Leave it out"
+    return f"{path!r:.200} could not be copied into the workspace: {error.strerror}. {way_out}."
+
+
+def serve_workspace(key_hash: str) -> None:
+    async def run() -> None:
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, os._exit, 0)
+        await serve(Listener.WORKSPACE, key_hash, Sidecar().routes())
+
+    asyncio.run(run())

@@ -1,0 +1,197 @@
+"""Carries out a pod's one job: its witnesses in order, or a Sandbox's command."""
+
+import asyncio
+import json
+import os
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from witnessbox.sandbox.children import Child, Children
+from witnessbox.sandbox.declaration import DeclarationReader
+from witnessbox.sandbox.environment import base_environment, given_environment
+from witnessbox.sandbox.folders import empty
+from witnessbox.sandbox.guards import MESSAGE_QUEUES
+from witnessbox.sandbox.journal import Journal
+from witnessbox.sandbox.output import Capture, OutputBudget
+from witnessbox.sandbox.usage import Usage
+from witnessbox.wire.channel import expect
+from witnessbox.wire.codec import decode, encode
+from witnessbox.wire.layout import HOME, LAUNCHER, MEMORY_FOLDERS
+from witnessbox.wire.messages import (
+    MAX_WITNESSES,
+    Began,
+    CapsuleQuery,
+    Cause,
+    Confine,
+    Failed,
+    Failure,
+    LoadedCapsules,
+    Outcome,
+    Output,
+    Planned,
+    Start,
+    Witness,
+    WitnessId,
+)
+
+# Each language's interpreter, and the ending of the file that it is given.
+LANGUAGES = {"python": ("python3", ".py"), "node": ("node", ".js"), "bash": ("bash", ".sh"), "shell": ("sh", ".sh")}
+_LOADER_SECONDS = 60
+_USAGE_INTERVAL_SECONDS = 0.25
+
+
+class Work:
+    def __init__(
+        self, job: Start, limits: Confine, children: Children, journal: Journal, halted: asyncio.Future[Failure]
+    ) -> None:
+        self._job = job
+        self._limits = limits
+        self._children = children
+        self._journal = journal
+        self._halted = halted
+        self._usage = Usage(limits)
+        self._base_env = base_environment(job)
+        self._given_env = given_environment(job)
+
+    async def carry_out(self) -> Failure | None:
+        """Returns why the work stopped early, if it did."""
+        os.makedirs(HOME, exist_ok=True)
+        capsules = await self._load(self._job.capsules) if self._job.capsules else LoadedCapsules([], [])
+        witnesses = [*capsules.witnesses, *self._job.witnesses]
+        if len(witnesses) > MAX_WITNESSES:
+            raise Failed(
+                Cause.INVALID_CAPSULE,
+                f"The run has {len(witnesses)} witnesses, and the limit is {MAX_WITNESSES}. Split it with filters.",
+            )
+        planned = Planned(capsules.ids, [WitnessId(witness.name, witness.capsule) for witness in witnesses])
+        self._journal.record(planned)
+        if not witnesses and not self._job.is_run:
+            return await self._halted
+
+        budget = OutputBudget(streams=2 * len(witnesses), already_used=len(encode(planned)))
+        for index, witness in enumerate(witnesses):
+            if self._halted.done():
+                break
+            self._journal.show(Began(index, planned.witnesses[index]))
+            self._journal.record(await self._run(index, witness, budget))
+            for folder in filter(os.path.isdir, (*MEMORY_FOLDERS, MESSAGE_QUEUES)):
+                empty(folder)
+        return self._halted.result() if self._halted.done() else None
+
+    async def _load(self, query: CapsuleQuery) -> LoadedCapsules:
+        """In a child, so that the YAML parser and a stranger's files stay out of the supervisor."""
+        answer, complaint = bytearray(), Capture()
+
+        def collect(is_stderr: bool, data: bytes) -> None:
+            (complaint.feed if is_stderr else answer.extend)(data)
+
+        argv = [*LAUNCHER, "load-capsules", json.dumps(vars(query))]
+        child = self._children.spawn(argv, {}, "/", b"", self._limits, collect)
+        too_slow = Failure(Cause.INVALID_CAPSULE, f"Reading the capsules took over {_LOADER_SECONDS} s. Select fewer.")
+        if failure := await self._await_end(child, _LOADER_SECONDS, too_slow):
+            raise Failed(failure.cause, failure.message)
+        if child.exited.result() != 0:
+            raise Failed(Cause.INTERNAL_ERROR, f"The capsule loader crashed: {complaint.text(1000)}")
+        return expect(LoadedCapsules, decode(bytes(answer)))
+
+    async def _run(self, index: int, witness: Witness, budget: OutputBudget) -> Outcome:
+        stdout, stderr, reader = Capture(), Capture(), DeclarationReader()
+
+        def collect(is_stderr: bool, data: bytes) -> None:
+            (stderr if is_stderr else stdout).feed(data)
+            self._journal.show(Output(index, is_stderr, data))
+            if not self._job.is_run:
+                _log(is_stderr, data)
+            elif not is_stderr:
+                reader.feed(data)
+
+        began = time.monotonic()
+        outcome = Outcome(index, wishes=witness.wishes)
+        try:
+            child = self._spawn(witness, collect)
+            too_slow = Failure(Cause.TIMEOUT, f"It ran past its limit of {witness.timeout or 0:g} s.")
+            outcome.failure = await self._await_end(child, witness.timeout, too_slow)
+            if outcome.failure is None:
+                outcome.exit_code = child.exited.result()
+            if outcome.exit_code == 0:
+                declaration = reader.finish()
+                outcome.declared_status, outcome.deferred = declaration.status, declaration.deferred
+        except Failed as error:
+            outcome.failure = error.failure
+        return replace(
+            outcome,
+            stdout=budget.take(stdout),
+            stderr=budget.take(stderr),
+            stdout_bytes=stdout.total,
+            stderr_bytes=stderr.total,
+            seconds=time.monotonic() - began,
+        )
+
+    def _spawn(self, witness: Witness, sink: Callable[[bool, bytes], None]) -> Child:
+        if witness.defect:
+            raise Failed(Cause.CANNOT_START, witness.defect)
+        env = self._base_env | witness.env | self._given_env
+        workdir = os.path.normpath(os.path.join(self._job.workdir, witness.workdir))
+        try:
+            argv = witness.command or _script_command(witness)
+            return self._children.spawn(argv, env, workdir, witness.stdin.encode(), self._limits, sink)
+        except (OSError, ValueError) as error:
+            path = getattr(error, "filename", None)
+            if path == workdir:
+                problem = f"Its workdir {path!r:.100} is not a folder that it can enter."
+            elif isinstance(error, FileNotFoundError):
+                problem = f"There is no program {path!r:.100}. Check its name, or use an image that has it."
+            else:
+                problem = f"It could not be started: {error!s:.200}."
+            raise Failed(Cause.CANNOT_START, problem) from error
+
+    async def _await_end(self, child: Child, seconds: float | None, too_slow: Failure) -> Failure | None:
+        """Wait for the child, and leave no process behind. Returns what cut it short, if anything did."""
+        monitor = asyncio.create_task(self._monitor_usage())
+        ends: list[asyncio.Future[object]] = [child.exited, self._halted, monitor]  # type: ignore[list-item]
+        await asyncio.wait(ends, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        exited = child.exited.done()
+        if not monitor.cancel():
+            monitor.result()
+        await self._children.kill_all()
+        child.drain()
+        # Also after a clean exit: the kernel may have killed one of its children, and the parent not have noticed.
+        if excess := await self._check_usage():
+            return excess
+        if exited:
+            return None
+        return self._halted.result() if self._halted.done() else too_slow
+
+    async def _monitor_usage(self) -> None:
+        while True:
+            await asyncio.sleep(_USAGE_INTERVAL_SECONDS)
+            await self._check_usage()
+
+    async def _check_usage(self) -> Failure | None:
+        excess = await self._usage.excess()
+        if excess and not self._halted.done():
+            self._halted.set_result(excess)
+        return excess
+
+
+def _script_command(witness: Witness) -> list[str]:
+    if witness.language not in LANGUAGES:
+        stated = f"Its language {witness.language!r:.40} is unknown" if witness.language else "It has no language"
+        raise Failed(Cause.CANNOT_START, f"{stated}. Use one of: {', '.join(LANGUAGES)}.")
+    if not witness.code:
+        raise Failed(Cause.CANNOT_START, "It has no code. Give it `code` or `code_ref`.")
+    interpreter, ending = LANGUAGES[witness.language]
+    path = f"{MEMORY_FOLDERS[0]}/witness-{os.urandom(4).hex()}{ending}"
+    with open(path, "xb") as script:
+        # Shells choke on what Windows editors add.
+        script.write(witness.code.removeprefix("\ufeff").replace("\r\n", "\n").encode())
+    return [witness.entrypoint or interpreter, path, *witness.args]
+
+
+def _log(is_stderr: bool, data: bytes) -> None:
+    """Relay a Sandbox's output to the container's log, which user code has no descriptor for."""
+    log = (sys.stderr if is_stderr else sys.stdout).buffer
+    log.write(data)
+    log.flush()

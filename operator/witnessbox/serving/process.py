@@ -1,0 +1,63 @@
+"""Runs a server: JSON logs, a clean stop on SIGTERM, and the monitoring port."""
+
+import asyncio
+import logging
+import signal
+import sys
+from collections.abc import Awaitable, Callable
+
+import uvloop
+from aiohttp import web
+from prometheus_client.aiohttp import make_aiohttp_handler
+from pydantic_settings import BaseSettings, SettingsConfigDict
+from pythonjsonlogger.json import JsonFormatter
+
+from witnessbox.api.names import MONITORING_PORT
+
+
+class ServerSettings(BaseSettings):
+    """Set by the chart, as WITNESSBOX_* variables."""
+
+    model_config = SettingsConfigDict(env_prefix="WITNESSBOX_")
+
+    namespace: str
+    log_level: str = "info"
+
+
+def run_server(settings: ServerSettings, serve: Callable[[asyncio.Event], Awaitable[None]]) -> None:
+    """`serve` sets its event when it is ready, and runs until it is cancelled."""
+    handler = logging.StreamHandler(sys.stdout)
+    fields = {"levelname": "level", "name": "logger"}
+    handler.setFormatter(JsonFormatter(["levelname", "name", "message"], rename_fields=fields, timestamp=True))
+    logging.basicConfig(level=settings.log_level.upper(), handlers=[handler])
+    uvloop.run(_run(serve))
+
+
+async def listen(application: web.Application, port: int) -> web.AppRunner:
+    runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    await web.TCPSite(runner, port=port).start()
+    return runner
+
+
+async def _run(serve: Callable[[asyncio.Event], Awaitable[None]]) -> None:
+    ready = asyncio.Event()
+
+    async def liveness(_: web.Request) -> web.Response:
+        return web.Response(text="alive\n")
+
+    async def readiness(_: web.Request) -> web.Response:
+        return web.Response(text="ready\n") if ready.is_set() else web.Response(status=503, text="starting\n")
+
+    monitoring = web.Application()
+    monitoring.add_routes(
+        [web.get("/healthz", liveness), web.get("/readyz", readiness), web.get("/metrics", make_aiohttp_handler())]
+    )
+    runner = await listen(monitoring, MONITORING_PORT)
+    server = asyncio.ensure_future(serve(ready))
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, server.cancel)
+    await asyncio.wait([server])
+    await runner.cleanup()
+    if not server.cancelled():
+        server.result()

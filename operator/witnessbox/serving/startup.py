@@ -1,0 +1,22 @@
+"""Waiting for what a chart installs at the same moment as the server itself."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from witnessbox.kube.api import TROUBLE
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+async def eventually(what: str, attempt: Callable[[], Awaitable[T]]) -> T:
+    pause = 0.2
+    while True:
+        try:
+            return await attempt()
+        except TROUBLE as error:
+            log.warning("Waiting to %s: %s", what, str(error) or repr(error))
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, 3)

@@ -1,0 +1,1 @@
+"""The protocol that operator and gateway speak to a sandbox pod. Standard library only."""

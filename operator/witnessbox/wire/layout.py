@@ -1,0 +1,42 @@
+"""Paths and ports inside a sandbox pod, on which the pod's builder and its programs agree."""
+
+from enum import StrEnum
+
+RUNTIME = "/.witnessbox"
+# The bundle brings its own loader and interpreter, so it starts in any Linux image.
+LAUNCHER = (
+    f"{RUNTIME}/lib/ld.so",
+    "--library-path",
+    f"{RUNTIME}/lib",
+    f"{RUNTIME}/bin/python3",
+    "-I",
+    "-S",
+    "-m",
+    "witnessbox.sandbox",
+)
+# The kubelet makes this file world-writable, so it goes in a folder that nobody can enter.
+TERMINATION_LOG = f"{RUNTIME}/sealed/termination-log"
+RUNTIME_COPY = "/.witnessbox-copy"
+ENV_FILES = "/.witnessbox-env"
+SOURCE = "/.witnessbox-source"
+WORK = "/work"
+SCRATCH = "/scratch"
+HOME = f"{SCRATCH}/home"
+MEMORY_FOLDERS = ("/tmp", "/var/tmp", "/dev/shm")
+
+MAX_WORKSPACE_ENTRIES = 200_000
+POD_UID_VARIABLE = "WITNESSBOX_POD_UID"
+
+
+class Listener(StrEnum):
+    SUPERVISOR = "supervisor"
+    WORKSPACE = "workspace"
+
+    @property
+    def port(self) -> int:
+        # Above the ephemeral range, and far from the ports that users' own servers choose.
+        return 61700 if self is Listener.SUPERVISOR else 61701
+
+
+def in_workspace(relative: str) -> str:
+    return WORK if relative == "." else f"{WORK}/{relative}"

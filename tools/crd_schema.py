@@ -1,0 +1,107 @@
+"""Turns the pydantic models into CustomResourceDefinitions with structural schemas."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from witnessbox.api import names
+from witnessbox.api.sandbox import Sandbox
+from witnessbox.api.sandbox_class import SandboxClass
+from witnessbox.api.witness_run import WitnessRun
+
+Schema = dict[str, Any]
+Resource = type[Sandbox | WitnessRun | SandboxClass]
+
+RESOURCES: tuple[Resource, ...] = (Sandbox, WitnessRun, SandboxClass)
+
+
+def _column(name: str, path: str, kind: str = "string", *, wide: bool = False) -> Schema:
+    return {"name": name, "type": kind, "jsonPath": path, **({"priority": 1} if wide else {})}
+
+
+def _condition(kind: str, field: str) -> str:
+    return f'.status.conditions[?(@.type=="{kind}")].{field}'
+
+
+_AGE = _column("Age", ".metadata.creationTimestamp", "date")
+_OWNER_COLUMNS = [
+    _column("Isolated", _condition("Isolated", "status")),
+    _column("Reason", _condition("Ready", "reason")),
+    _AGE,
+    _column("Pod", ".status.podName", wide=True),
+    _column("Message", _condition("Ready", "message"), wide=True),
+]
+_PHASE = _column("Phase", ".status.phase")
+_COLUMNS = {
+    "Sandbox": [_PHASE, _column("Expires", ".status.expiresAt"), *_OWNER_COLUMNS],
+    "WitnessRun": [_PHASE, _column("Verdict", ".status.verdict"), *_OWNER_COLUMNS],
+    "SandboxClass": [_column("Runtime", ".spec.runtimeClassName"), _column("Max TTL", ".spec.limits.ttl"), _AGE],
+}
+_SHORT_NAMES = {"Sandbox": "wbx", "WitnessRun": "wrun", "SandboxClass": "wbxclass"}
+
+
+def structural_schema(model: type[BaseModel]) -> Schema:
+    schema = model.model_json_schema(by_alias=True)
+    definitions = schema.pop("$defs")
+    root = _inline(schema, definitions)
+    properties = root["properties"]
+    properties["metadata"] = {"type": "object"}
+    root["properties"] = {"apiVersion": {"type": "string"}, "kind": {"type": "string"}, **properties}
+    root["required"] = [name for name in root["required"] if name != "metadata"]
+    if not root["required"]:
+        del root["required"]
+        properties["spec"]["default"] = {}  # Or removing the whole spec would get round its rules.
+    if "status" in properties:
+        # kstatus takes a resource with no status for ready.
+        properties["status"]["default"] = {"observedGeneration": -1}
+    return root
+
+
+def definition(resource: Resource) -> Schema:
+    schema = structural_schema(resource)
+    version = {
+        "name": names.VERSION,
+        "served": True,
+        "storage": True,
+        "additionalPrinterColumns": _COLUMNS[resource.kind],
+        **({"subresources": {"status": {}}} if "status" in schema["properties"] else {}),
+        "schema": {"openAPIV3Schema": schema},
+    }
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        # Deleting a CRD deletes every resource of its kind.
+        "metadata": {"name": f"{resource.plural}.{names.GROUP}", "annotations": {"helm.sh/resource-policy": "keep"}},
+        "spec": {
+            "group": names.GROUP,
+            "scope": "Cluster" if resource is SandboxClass else "Namespaced",
+            "names": {
+                "kind": resource.kind,
+                "plural": resource.plural,
+                "singular": resource.kind.lower(),
+                "shortNames": [_SHORT_NAMES[resource.kind]],
+                "categories": ["witnessbox"],
+            },
+            "versions": [version],
+        },
+    }
+
+
+def _inline(schema: Schema, definitions: dict[str, Schema]) -> Schema:
+    """A structural schema has no references, no unions and no nulls."""
+    own = {key: value for key, value in schema.items() if key not in ("title", "default", "$ref", "anyOf")}
+    if "$ref" in schema:
+        return _inline({**definitions[schema["$ref"].rpartition("/")[2]], **own}, definitions)
+    if "anyOf" in schema:
+        (choice,) = (option for option in schema["anyOf"] if option != {"type": "null"})
+        return _inline({**choice, **own}, definitions)
+    if "description" in own:
+        own["description"] = " ".join(own["description"].split())
+    if "properties" in own:
+        own["properties"] = {name: _inline(each, definitions) for name, each in own["properties"].items()}
+    for key in ("items", "additionalProperties"):
+        if key in own:
+            own[key] = _inline(own[key], definitions)
+    if own.get("type") == "integer":
+        own["format"] = "int64"
+    return own
