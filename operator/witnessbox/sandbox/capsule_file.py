@@ -9,7 +9,7 @@ import yaml
 from yaml.constructor import SafeConstructor
 
 from witnessbox.wire.messages import Cause, Failed, Witness
-from witnessbox.wire.yaml_limits import MAX_YAML_BYTES, YamlTooLarge, check_expansion
+from witnessbox.wire.yaml_limits import MAX_YAML_BYTES, YamlTooLarge, check_expansion, syntax_advice
 
 MAX_NAME_LENGTH = 128
 _DEFAULT_TIMEOUT_MS = 5000
@@ -19,12 +19,19 @@ _NULL, _MERGE = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
 _TYPED = tuple(f"tag:yaml.org,2002:{kind}" for kind in ("bool", "int", "float"))
 
 
+def resolve(root: str, relative: str) -> str | None:
+    """Where a path leads, if anywhere."""
+    path = os.path.join(root, relative)
+    # The kernel goes first: realpath stops resolving at a loop of links, and overflows the stack on a long chain.
+    return os.path.realpath(path) if os.path.exists(path) else None
+
+
 def read_workspace_file(root: str, relative: str) -> bytes:
     """Raises ValueError with the words that complete a sentence about the file."""
-    path = os.path.realpath(os.path.join(root, relative))
-    if os.path.commonpath([root, path]) != root:
+    path = resolve(root, relative)
+    if path and os.path.commonpath([root, path]) != root:
         raise ValueError("leads out of the workspace. Put the file itself in the workspace")
-    if not os.path.isfile(path):
+    if not path or not os.path.isfile(path):
         raise ValueError("is not a file in the workspace. Check the path, and that no ignore file leaves it out")
     if os.path.getsize(path) > MAX_YAML_BYTES:
         raise ValueError(f"is larger than {MAX_YAML_BYTES:,} bytes. Split it")
@@ -44,7 +51,7 @@ class CapsuleFile:
         """None for a file with nothing in it."""
         capsule = cls(root, path)
         document = capsule._compose()
-        if document is None or document.tag == _NULL:
+        if document is None:
             return None
         fields = capsule._fields(document, "a capsule", unique=("id", "witnesses"))
         if "id" not in fields:
@@ -59,18 +66,26 @@ class CapsuleFile:
     def _compose(self) -> yaml.Node | None:
         try:
             content = read_workspace_file(self.root, self.path)
+        except (ValueError, OSError) as error:
+            raise Failed(Cause.INVALID_CAPSULE, f"{self.path} {error}.") from error
+        try:
             check_expansion(yaml.parse(content, _Loader))
-            document: yaml.Node | None = yaml.compose(content, _Loader)
+            documents: list[yaml.Node] = [each for each in yaml.compose_all(content, _Loader) if not _is_null(each)]
         except YamlTooLarge as error:
             self._refuse_line(error.line, str(error))
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
-            self._refuse_line(line, f"this is not valid YAML: {' '.join(filter(None, (error.context, error.problem)))}")
+            problem = " ".join(filter(None, (error.context, error.problem)))
+            self._refuse_line(line, f"this is not valid YAML: {problem}{syntax_advice(content, line)}")
         except yaml.reader.ReaderError as error:
             self._refuse_line(content.count(b"\n", 0, error.position) + 1, f"{error.reason}. Save the file as UTF-8")
-        except (ValueError, OSError) as error:
-            raise Failed(Cause.INVALID_CAPSULE, f"{self.path} {error}.") from error
-        return document
+        except (ValueError, OverflowError) as error:
+            raise Failed(
+                Cause.INVALID_CAPSULE, f"{self.path} is not valid YAML: {error}. Check its escapes."
+            ) from error
+        if len(documents) > 1:
+            self._refuse(documents[1], "this is a second document. Give each capsule a file of its own")
+        return documents[0] if documents else None
 
     def _witness(self, node: yaml.Node) -> Witness:
         fields = self._fields(node, "a witness")
@@ -107,8 +122,9 @@ class CapsuleFile:
             name = self._text(key, "a name in env")
             if not name or "=" in name:
                 self._refuse(key, f"{name!r:.40} cannot name a variable")
+            text = self._text(value, f"env {name:.40}")
             # As Python prints them (True, 0.5), which is what existing capsules expect.
-            env[name] = str(self._scalar(value)) if value.tag in _TYPED else self._text(value, f"env {name:.40}")
+            env[name] = str(self._scalar(value)) if value.tag in _TYPED else text
         return env
 
     def _timeout_ms(self, node: yaml.Node | None) -> float:
@@ -126,13 +142,13 @@ class CapsuleFile:
         """A mapping's values by lower-case key. A key given twice would silently drop a check, so it is refused."""
         seen = set()
         for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
-            name = key.value.lower() if isinstance(key.value, str) and key.tag != _MERGE else None
+            name = key.value.strip().lower() if isinstance(key.value, str) and key.tag != _MERGE else None
             if name and name in seen and (unique is None or name in unique):
                 self._refuse(key, f"`{name:.40}` is given twice. Keep one")
             seen.add(name)
         pairs = self._pairs(node, what)
-        fields = {key.value.lower(): value for key, value in pairs if isinstance(key.value, str)}
-        return {key: value for key, value in fields.items() if value.tag != _NULL}
+        fields = {key.value.strip().lower(): value for key, value in pairs if isinstance(key.value, str)}
+        return {key: value for key, value in fields.items() if not _is_null(value)}
 
     def _pairs(self, node: yaml.Node, what: str) -> list[tuple[yaml.Node, yaml.Node]]:
         """A mapping's pairs with `<<` resolved. Later ones win."""
@@ -174,6 +190,10 @@ class CapsuleFile:
 
     def _refuse_line(self, line: int, problem: str) -> NoReturn:
         raise Failed(Cause.INVALID_CAPSULE, f"{self.path}, line {line}: {problem}.")
+
+
+def _is_null(node: yaml.Node) -> bool:
+    return isinstance(node, yaml.ScalarNode) and node.tag == _NULL
 
 
 def _wishes(fields: dict[str, str]) -> str | None:

@@ -6,13 +6,16 @@ import sys
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
-from witnessbox.sandbox.capsule_file import CapsuleFile
+from witnessbox.sandbox.capsule_file import CapsuleFile, resolve
+from witnessbox.sandbox.output import stored_size
 from witnessbox.wire.codec import encode
 from witnessbox.wire.layout import WORK
 from witnessbox.wire.messages import MAX_WITNESSES, CapsuleQuery, Cause, Failed, LoadedCapsules, Message, Witness
 
 MAX_CAPSULE_FILES = 2000
 MAX_FROZEN_CHARACTERS = 16 * 2**20
+# Status repeats them, and must keep room for the spec and the output.
+MAX_NAME_BYTES = 192 * 1024
 
 
 def answer_query(query: str) -> None:
@@ -55,14 +58,16 @@ def load(root: str, query: CapsuleQuery) -> LoadedCapsules:
     _require(query.witness_names, names, "witness named")
     if not ids:
         raise Failed(Cause.NOTHING_SELECTED, f"{query.path} holds no capsule. Capsules end in .yaml or .yml.")
-    return LoadedCapsules(list(dict.fromkeys(ids)), witnesses)
+    ids = list(dict.fromkeys(ids))
+    _check_names([*ids, *(f"{witness.capsule}{witness.name}" for witness in witnesses)])
+    return LoadedCapsules(ids, witnesses)
 
 
 def _find_files(root: str, path: str) -> list[str]:
-    top = os.path.realpath(os.path.join(root, path))
-    if os.path.isfile(top):
+    top = resolve(root, path)
+    if top and os.path.isfile(top):
         return [os.path.normpath(path)]
-    if not os.path.isdir(top) or os.path.commonpath([root, top]) != root:
+    if not top or not os.path.isdir(top) or os.path.commonpath([root, top]) != root:
         raise Failed(
             Cause.NOTHING_SELECTED,
             f"The workspace has no file or folder {path}. Check the path, and that no ignore file leaves it out.",
@@ -103,6 +108,14 @@ def _check_size(witnesses: int, characters: int) -> None:
             Cause.INVALID_CAPSULE,
             f"The capsules have more than {MAX_WITNESSES} witnesses or {MAX_FROZEN_CHARACTERS // 2**20} MiB of code "
             "and input. Split the run with filters.",
+        )
+
+
+def _check_names(names: list[str]) -> None:
+    if sum(map(stored_size, names)) > MAX_NAME_BYTES:
+        raise Failed(
+            Cause.INVALID_CAPSULE,
+            f"The capsules' ids and names take more than {MAX_NAME_BYTES // 1024} KiB. Split the run with filters.",
         )
 
 
