@@ -34,7 +34,7 @@ class DeclarationReader:
     def __init__(self, limit: int = MAX_RESULT_BYTES) -> None:
         self._limit = limit
         self._kept = bytearray()
-        self._stdout_opening: bytes | None = None  # Set once the beginning of stdout has been dropped.
+        self._stdout_opening = b""  # How stdout began, once more than blank space has been dropped.
         self._line_opening = b""  # How the line began, in the middle of which the kept bytes begin.
 
     def feed(self, data: bytes) -> None:
@@ -45,7 +45,7 @@ class DeclarationReader:
     def finish(self) -> Declaration:
         self._shrink()
         kept = bytes(self._kept).rstrip()
-        is_whole = self._stdout_opening is None
+        is_whole = not self._stdout_opening
         _, newline, last_line = kept.rpartition(b"\n")
         is_line_whole = is_whole or bool(newline) or not self._line_opening
         line_opening = _opening(last_line) if is_line_whole else _opening(self._line_opening + last_line)
@@ -55,7 +55,10 @@ class DeclarationReader:
         if result is None and is_whole and newline:
             result = self._parse(kept)
         if result is None and kept.endswith(b"}"):
-            unread_openings = (self._stdout_opening or b"", b"" if is_line_whole else line_opening)
+            unread_openings = (
+                b"" if is_whole else _opening(self._stdout_opening + kept),
+                b"" if is_line_whole else line_opening,
+            )
             if any(opening.startswith(b"{") for opening in unread_openings):
                 raise _unreadable(f"is larger than {self._limit // 2**20} MiB")
         return Declaration(result.status if result else None, line_opening.startswith(_DEFERRAL))
@@ -68,7 +71,7 @@ class DeclarationReader:
         if end <= self._limit:
             return
         dropped = bytes(self._kept[: end - self._limit])
-        self._stdout_opening = self._stdout_opening or _opening(dropped)
+        self._stdout_opening = _opening(self._stdout_opening + dropped)
         _, newline, line = dropped.rpartition(b"\n")
         self._line_opening = _opening(line if newline else self._line_opening + line)
         del self._kept[: len(dropped)]
