@@ -12,6 +12,7 @@ from witnessbox.client.runs import LiveOutput
 
 # Every line of a witness is marked, so that none can pass for ours, or for a command to a CI system.
 _GUTTER = "  | "
+_CONTEXT_LENGTH = 16
 
 
 class Display:
@@ -21,6 +22,8 @@ class Display:
         self._shown_bytes: Counter[int] = Counter()
         self._index: int | None = None
         self._open_line: TextIO | None = None
+        self._line_end = ""
+        self._after_return: TextIO | None = None
         self._decoders = [codecs.getincrementaldecoder("utf-8")("replace") for _ in range(2)]
 
     def say(self, text: str) -> None:
@@ -58,15 +61,22 @@ class Display:
 
     def _begin(self, index: int, title: str) -> None:
         if index != self._index:
-            self._index = index
+            self._index, self._after_return = index, None
             for decoder in self._decoders:
                 decoder.reset()
             self.say(f"> {title}")
 
     def _write(self, is_stderr: bool, text: str) -> None:
         stream = sys.stderr if is_stderr else self._witness_stdout
-        if not (text := printable(text)):
+        if not text:
             return
+        # A piece can end in the middle of a CRLF, or of a CI command.
+        rest = text.removeprefix("\n") if self._after_return is stream else text
+        self._after_return = stream if text.endswith("\r") else None
+        before = self._line_end if self._open_line is stream else ""
+        if not (text := printable(before + rest)[len(before) :]):
+            return
+        self._line_end = (before + text)[-_CONTEXT_LENGTH:]
         if self._open_line is not stream:
             self._close_line()
             stream.write(_GUTTER)
