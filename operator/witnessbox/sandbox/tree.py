@@ -10,6 +10,7 @@ from witnessbox.wire.messages import Cause, Failed
 MAX_DEPTH = 100
 _BLOCK_BYTES = 4096
 _COPY_BYTES = 2**18
+_INLINE_LINK_BYTES = 59  # A longer target does not fit in the inode, and takes a block.
 
 
 def refuse(problem: str) -> NoReturn:
@@ -45,7 +46,8 @@ class Tree:
 
     def add_link(self, name: str, target: str) -> None:
         """A link's target is only text. It is never followed here, and later it resolves inside the sandbox."""
-        os.symlink(target, self._new_entry(name, 0))
+        size = len(os.fsencode(target))
+        os.symlink(target, self._new_entry(name, size if size > _INLINE_LINK_BYTES else 0))
 
     def finish(self) -> None:
         """Folders get their modes last, because a read-only one could not have been filled."""

@@ -36,7 +36,7 @@ def decode(frame: bytes) -> Message:
             raise ValueError("the lengths do not add up")
         fields = json.loads(frame[PREFIX.size : data_start])
         message: Message = _build(_KINDS[fields["type"]], {**fields, "data": frame[data_start:]})
-    except (struct.error, ValueError, TypeError, KeyError, RecursionError) as error:
+    except (struct.error, ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
         raise ProtocolError(f"malformed frame: {error!r:.200}") from error
     return message
 
@@ -61,6 +61,6 @@ def _build(kind: Any, value: Any) -> Any:
 
 
 def _checked(kind: Any, value: Any) -> Any:
-    if not isinstance(value, kind):
+    if not isinstance(value, kind) or (isinstance(value, bool) and kind is not bool):
         raise TypeError(f"expected {kind}, got {type(value)}")
     return value
