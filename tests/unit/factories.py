@@ -1,0 +1,44 @@
+"""Resources as the API server would hand them over, written as in YAML."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from witnessbox.api.owner import Owner
+from witnessbox.api.sandbox import Sandbox
+from witnessbox.api.sandbox_class import SandboxClass
+from witnessbox.api.witness_run import WitnessRun
+from witnessbox.builders.pod import build_pod
+from witnessbox.policy.plan import Plan, freeze
+from witnessbox.wire.layout import Listener
+
+NOW = datetime(2030, 1, 1, tzinfo=UTC)
+RUNNER = "example.org/runner:1"
+UID = 70_000
+METADATA = {"name": "demo", "namespace": "team", "uid": "owner-uid", "generation": 3, "creationTimestamp": NOW}
+
+
+def sandbox(**spec: Any) -> Sandbox:
+    return Sandbox.model_validate({"metadata": METADATA, "spec": spec})
+
+
+def witness_run(**spec: Any) -> WitnessRun:
+    spec = spec if "capsules" in spec else {"witnesses": [{"name": "a", "command": ["true"]}], **spec}
+    return WitnessRun.model_validate({"metadata": METADATA, "spec": spec})
+
+
+def plan_of(owner: Owner, labels: dict[str, str] | None = None, **class_spec: Any) -> Plan:
+    sandbox_class = SandboxClass.model_validate({"metadata": {**METADATA, "name": "default"}, "spec": class_spec})
+    return Plan.of(owner, freeze(owner, sandbox_class, labels or {}, RUNNER, UID))
+
+
+def pod_of(owner: Owner, **class_spec: Any) -> dict[str, Any]:
+    hashes = {Listener.SUPERVISOR: "supervisor-hash", Listener.WORKSPACE: "workspace-hash"}
+    return build_pod(plan_of(owner, **class_spec), hashes, "sandboxes")
+
+
+def volume(path: str, claim: str = "sandbox-data") -> dict[str, Any]:
+    return {"mountPath": path, "persistentVolumeClaim": {"claimName": claim}}
+
+
+def secret_env(name: str, secret: str = "sandbox-token") -> dict[str, Any]:
+    return {"name": name, "valueFrom": {"secretKeyRef": {"name": secret, "key": "token"}}}
