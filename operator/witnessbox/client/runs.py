@@ -37,7 +37,7 @@ class LiveOutput:
 class Run:
     def __init__(self, api: Api, manifest: Manifest, token: str) -> None:
         self._api = api
-        self._token = token
+        self.token = token
         self._take(manifest)
 
     @classmethod
@@ -67,7 +67,7 @@ class Run:
     async def upload(self, archive: Iterator[bytes]) -> None:
         """Send a tar archive, once the run waits for one. Whether the pod accepted it shows in the run's status."""
         with suppress(SandboxEnded, ConnectionError, aiohttp.ClientError):
-            async with open_tunnel(self._api, self.resource, self._token, Listener.WORKSPACE) as tunnel:
+            async with open_tunnel(self._api, self.resource, self.token, Listener.WORKSPACE) as tunnel:
                 await tunnel.send(messages.Upload())
                 answer = asyncio.create_task(tunnel.receive())
                 try:
@@ -81,7 +81,7 @@ class Run:
     async def live_output(self) -> AsyncIterator[LiveOutput]:
         """Best effort, once the run has a pod address. What counts is in status."""
         with suppress(ClusterError, ConnectionError, aiohttp.ClientError):
-            async with open_tunnel(self._api, self.resource, self._token, Listener.SUPERVISOR) as tunnel:
+            async with open_tunnel(self._api, self.resource, self.token, Listener.SUPERVISOR) as tunnel:
                 await tunnel.send(messages.Watch())
                 async for output in _read_live(tunnel):
                     yield output

@@ -158,6 +158,8 @@ class Reconciler:
             return _TEARDOWN_RESYNC_SECONDS
         self._planner.forget(ref.uid)
         if held:
+            transitions.acknowledge(held.owner)
+            await held.save()
             await held.release()
         return None
 

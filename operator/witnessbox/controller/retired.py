@@ -30,7 +30,9 @@ async def mind_retired(api: Api, kind: type[Owner], reconcile: Callable[[Ref], N
         if event.deleted:
             continue
         delete_at = metadata.get("annotations", {}).get(names.DELETE_AT_ANNOTATION, "")
-        if metadata["labels"][names.RETIRED_LABEL] != ref.uid or names.FINALIZER in metadata.get("finalizers", ()):
-            reconcile(ref)  # The label was copied or set by hand, and hides the resource from Kopf.
+        is_mislabelled = metadata["labels"][names.RETIRED_LABEL] != ref.uid
+        was_edited = metadata.get("generation", 1) > 1
+        if is_mislabelled or was_edited or names.FINALIZER in metadata.get("finalizers", ()):
+            reconcile(ref)  # The label hides it from Kopf.
         elif delete_at.isascii() and delete_at.isdecimal() and len(delete_at) < 12:
             timers[ref.uid] = asyncio.get_running_loop().call_later(int(delete_at) - time.time(), deletions.add, ref)

@@ -17,14 +17,19 @@ Manifest = dict[str, Any]
 # Defaults of the API server, and what schedulers, LimitRanges, RuntimeClasses and OpenShift add. `[]` is any item.
 _MAY_BE_ADDED = {
     *("nodeName", "schedulerName", "schedulingGates", "priority", "preemptionPolicy", "overhead", "readinessGates"),
-    *("serviceAccount", "serviceAccountName", "topologySpreadConstraints", "nodeSelector", "tolerations", "affinity"),
-    *("imagePullSecrets", "runtimeClassName", "securityContext.fsGroup", "securityContext.fsGroupChangePolicy"),
+    *("serviceAccount", "serviceAccountName", "topologySpreadConstraints", "nodeSelector"),
+    *("runtimeClassName", "securityContext.fsGroup", "securityContext.fsGroupChangePolicy"),
     *("securityContext.seLinuxOptions", "securityContext.seLinuxChangePolicy"),
     *("[].imagePullPolicy", "[].resizePolicy", "[].terminationMessagePolicy"),
     *("[].resources.limits.ephemeral-storage", "[].resources.requests.ephemeral-storage"),
 }
-_MAY_CHANGE = {"affinity", "[].resources.requests.cpu", "[].resources.requests.memory"}
-_MAY_GROW = {"nodeSelector", "tolerations", "imagePullSecrets"}
+_MAY_CHANGE = {
+    "affinity",
+    "tolerations",
+    "imagePullSecrets",
+    "[].resources.requests.cpu",
+    "[].resources.requests.memory",
+}
 _CONTAINER_LISTS = ("containers", "initContainers", "ephemeralContainers")
 _WEAKENING_ANNOTATIONS = ("container.apparmor.security.beta.kubernetes.io/", "k8s.v1.cni.cncf.io/networks")
 
@@ -77,9 +82,8 @@ def _compare(rule: str, where: str, wanted: Any, admitted: Any) -> Iterator[str]
         return
     if wanted is None or admitted is None:
         yield f"{where} was {'added' if wanted is None else 'removed'}"
-    elif rule in _MAY_GROW:
-        items = admitted.items() if isinstance(admitted, dict) else admitted
-        if any(item not in items for item in (wanted.items() if isinstance(wanted, dict) else wanted)):
+    elif rule == "nodeSelector":
+        if not wanted.items() <= admitted.items():
             yield f"{where} was changed"
     elif isinstance(wanted, dict) and isinstance(admitted, dict):
         for key in {**wanted, **admitted}:

@@ -97,6 +97,13 @@ def fail(owner: Owner, ending: Ending, now: datetime) -> None:
     _enter(owner, Phase.FAILED, ending.reason, ending.message, now, ready=False)
 
 
+def acknowledge(owner: Owner) -> None:
+    """An edit to an owner that has ended changes nothing, but kstatus waits until it has been seen."""
+    owner.status.observed_generation = owner.metadata.generation
+    for condition in owner.status.conditions or ():
+        condition.observed_generation = owner.metadata.generation
+
+
 def _finish_sandbox(sandbox: Sandbox, progress: Progress, ending: Ending | None, now: datetime) -> None:
     outcome = progress.outcomes[0] if progress.outcomes else None
     if outcome and outcome.failure:

@@ -13,6 +13,9 @@ from witnessbox.wire.handshake import HANDSHAKE_SECONDS, Doorkeeper, keep_alive
 from witnessbox.wire.layout import POD_UID_VARIABLE, Listener
 from witnessbox.wire.messages import Cause, Failed, Failure, Message, Role
 
+# The exit code on SIGTERM. After a 0, the kubelet calls an evicted pod Succeeded and drops the reason.
+TERMINATED = 143
+
 Handler = Callable[[Any, Channel], Awaitable[Message]]
 Routes = Mapping[Role, Mapping[type[Message], Handler]]
 

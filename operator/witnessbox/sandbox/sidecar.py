@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from witnessbox.sandbox import sources
-from witnessbox.sandbox.server import Routes, serve, unexpected
+from witnessbox.sandbox.server import TERMINATED, Routes, serve, unexpected
 from witnessbox.sandbox.tree import Tree
 from witnessbox.wire.channel import Channel
 from witnessbox.wire.layout import SOURCE, WORK, Listener
@@ -98,7 +98,7 @@ def _explain(error: OSError) -> str:
 
 def serve_workspace(key_hash: str) -> None:
     async def run() -> None:
-        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, os._exit, 0)
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, os._exit, TERMINATED)
         await serve(Listener.WORKSPACE, key_hash, Sidecar().routes())
 
     asyncio.run(run())

@@ -6,7 +6,7 @@ import os
 from witnessbox.sandbox import guards, network_probe
 from witnessbox.sandbox.children import Children
 from witnessbox.sandbox.journal import Journal
-from witnessbox.sandbox.server import Routes, serve, unexpected
+from witnessbox.sandbox.server import TERMINATED, Routes, serve, unexpected
 from witnessbox.sandbox.shield import Signals, raise_shield
 from witnessbox.sandbox.work import Work
 from witnessbox.wire.channel import Channel
@@ -112,7 +112,7 @@ class Supervisor:
     def _on_signal(self) -> None:
         if self._signals.told_to_exit():
             # The kernel kills the rest. Reporting that as the witness's own exit would be a false FAIL.
-            os._exit(0)
+            os._exit(TERMINATED)
         self._children.reap()
 
 
