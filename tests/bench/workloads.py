@@ -25,7 +25,7 @@ def cold_run(tenant):
 def _time_until(tenant, kind, spec, is_done):
     """From before the create request until a watch shows the end. The clean-up is not timed."""
     name = f"bench-{secrets.token_hex(4)}"
-    selector = {"watch": "1", "fieldSelector": f"metadata.name={name}"}
+    selector = {"watch": "1", "resourceVersion": "0", "fieldSelector": f"metadata.name={name}"}
     with tenant.http.get(tenant.url(kind), params=selector, stream=True, timeout=120) as watch:
         began = time.perf_counter()
         tenant.create(kind, name, spec=spec)

@@ -51,6 +51,7 @@ def altered(path, value, pod=WANTED):
         ("spec nodeSelector pool", "any", "spec.nodeSelector was changed"),
         ("spec securityContext runAsUser", 0, "spec.securityContext.runAsUser was changed"),
         ("spec securityContext seccompProfile type", "Unconfined", "seccompProfile.type was changed"),
+        ("spec securityContext seLinuxOptions", {"level": "s0", "type": "spc_t"}, "seLinuxOptions was added"),
         (f"{MAIN} image", "example.org/tools:10", "spec.containers[sandbox].image was changed"),
         (f"{MAIN} command", ["sh"], "spec.containers[sandbox].command was changed"),
         (f"{MAIN} env +", {"name": "LD_PRELOAD"}, "spec.containers[sandbox].env was changed"),

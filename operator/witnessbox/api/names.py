@@ -14,6 +14,7 @@ DELETE_AT_ANNOTATION = f"{GROUP}/delete-at"
 
 # On a sandbox pod.
 POD_PREFIX = "wbx-"
+SANDBOX_CONTAINER = "sandbox"
 SANDBOX_LABEL = f"{GROUP}/sandbox"  # Holds the owner's uid.
 OWNER_ANNOTATION = f"{GROUP}/owner"  # Holds KIND/NAME, which may be too long for a label.
 MANAGED_BY = {"app.kubernetes.io/managed-by": "witnessbox"}

@@ -16,7 +16,6 @@ from witnessbox.wire.layout import Listener
 
 Manifest = dict[str, Any]
 
-SANDBOX_CONTAINER = "sandbox"
 _MAX_HOSTNAME_LENGTH = 63
 _GRACE_SECONDS = 2  # With 0, the pod object goes while its code runs on.
 _DEADLINE_SLACK_SECONDS = 60  # So that the supervisor, which can say why, comes first.
@@ -33,7 +32,7 @@ def pod_name(owner_name: str, owner_uid: str) -> str:
 def build_pod(plan: Plan, key_hashes: Mapping[Listener, str], priority_class: str) -> Manifest:
     storage, runner, sandbox_class = build_storage(plan), plan.frozen.runner_image, plan.sandbox_class
     supervise = ["supervise", key_hashes[Listener.SUPERVISOR]]
-    containers = [_container(SANDBOX_CONTAINER, plan.frozen.image, supervise, storage.sandbox, _resources(plan))]
+    containers = [_container(names.SANDBOX_CONTAINER, plan.frozen.image, supervise, storage.sandbox, _resources(plan))]
     if storage.sidecar:
         serve = ["serve-workspace", key_hashes[Listener.WORKSPACE]]
         containers.append(_container("workspace", runner, serve, storage.sidecar, _HELPER_RESOURCES))
@@ -77,7 +76,7 @@ def _metadata(plan: Plan) -> Manifest:
         "labels": {**names.MANAGED_BY, names.SANDBOX_LABEL: owner.uid, "sidecar.istio.io/inject": "false"},
         "annotations": {
             names.OWNER_ANNOTATION: f"{kind}/{owner.name}",
-            "kubectl.kubernetes.io/default-container": SANDBOX_CONTAINER,
+            "kubectl.kubernetes.io/default-container": names.SANDBOX_CONTAINER,
             "linkerd.io/inject": "disabled",
         },
         "ownerReferences": [{**reference, "controller": True, "blockOwnerDeletion": True}],

@@ -36,7 +36,13 @@ class WorkQueue(Generic[K]):
         await asyncio.gather(*self._workers, return_exceptions=True)
 
     async def _work(self, key: K) -> None:
-        woken, failures = self._wakers[key], 0
+        try:
+            await self._reconcile_until_settled(key, self._wakers[key])
+        finally:
+            del self._wakers[key]
+
+    async def _reconcile_until_settled(self, key: K, woken: asyncio.Event) -> None:
+        failures = 0
         while True:
             woken.clear()
             try:
@@ -46,7 +52,6 @@ class WorkQueue(Generic[K]):
                 _report(key, error)
                 delay, failures = min(0.02 * 2**failures, _LONGEST_BACKOFF_SECONDS), min(failures + 1, 16)
             if delay is None and not woken.is_set():
-                del self._wakers[key]
                 return
             timer = asyncio.get_running_loop().call_later(max(delay or 0, 0), woken.set)
             await woken.wait()

@@ -31,7 +31,7 @@ def freeze(
     """Raises Ending for all that can be refused without a pod."""
     request, defaults = Request.of(owner), sandbox_class.spec.defaults or Defaults()
     default_image = defaults.image or runner_image
-    check_size(owner.spec.to_json())
+    check_size({**owner.spec.to_json(), "": owner.metadata.annotations})  # kubectl apply keeps a copy in those.
     check_allowed(request, sandbox_class, namespace_labels, default_image)
     frozen = FrozenPlan(
         image=request.contents.image or default_image,

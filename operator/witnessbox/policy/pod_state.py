@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
+from witnessbox.api.names import SANDBOX_CONTAINER
 from witnessbox.api.reasons import Reason
 from witnessbox.policy.obstacles import Ending, Waiting
 
@@ -26,8 +27,10 @@ def loss(pod: Manifest) -> Ending | None:
         return Ending(Reason.EVICTED, f"The pod was evicted ({cause}). Start a new one.")
     stopped = [(name, state["terminated"]) for name, state in _states(pod) if "terminated" in state]
     # Before anything else about a container, because a pod can be OOMKilled with exit code 0.
-    if any(end.get("reason") == "OOMKilled" for _, end in stopped):
-        return Ending(Reason.OUT_OF_MEMORY, "The sandbox ran out of memory. Raise resources.memory.")
+    for name in (name for name, end in stopped if end.get("reason") == "OOMKilled"):
+        if name == SANDBOX_CONTAINER:
+            return Ending(Reason.OUT_OF_MEMORY, "The sandbox ran out of memory. Raise resources.memory.")
+        return Ending(Reason.OUT_OF_MEMORY, f"Witnessbox's own container {name} ran out of memory. Please report this.")
     if pod["metadata"].get("deletionTimestamp"):
         return gone()
     initializers = {container["name"] for container in pod["spec"].get("initContainers", ())}

@@ -19,7 +19,7 @@ _MAY_BE_ADDED = {
     *("nodeName", "schedulerName", "schedulingGates", "priority", "preemptionPolicy", "overhead", "readinessGates"),
     *("serviceAccount", "serviceAccountName", "topologySpreadConstraints", "nodeSelector"),
     *("runtimeClassName", "securityContext.fsGroup", "securityContext.fsGroupChangePolicy"),
-    *("securityContext.seLinuxOptions", "securityContext.seLinuxChangePolicy"),
+    *("securityContext.seLinuxChangePolicy"),
     *("[].imagePullPolicy", "[].resizePolicy", "[].terminationMessagePolicy"),
     *("[].resources.limits.ephemeral-storage", "[].resources.requests.ephemeral-storage"),
 }
@@ -31,7 +31,8 @@ _MAY_CHANGE = {
     "[].resources.requests.memory",
 }
 _CONTAINER_LISTS = ("containers", "initContainers", "ephemeralContainers")
-_WEAKENING_ANNOTATIONS = ("container.apparmor.security.beta.kubernetes.io/", "k8s.v1.cni.cncf.io/networks")
+_APPARMOR = "container.apparmor.security.beta.kubernetes.io/"  # The API server mirrors the field into it.
+_EXTRA_NETWORKS = "k8s.v1.cni.cncf.io/networks"  # No NetworkPolicy covers them.
 
 
 def check_admitted(wanted: Manifest, admitted: Manifest) -> None:
@@ -58,9 +59,7 @@ def differences(wanted: Manifest, admitted: Manifest) -> Iterator[str]:
         if admitted["metadata"].get("labels", {}).get(key) != value:
             yield f"the label {key} was changed"
     for key, value in admitted["metadata"].get("annotations", {}).items():
-        # The API server mirrors the AppArmor field into the old annotation, and Multus reports under a similar key.
-        is_harmless = key.endswith("networks-status") or value == _apparmor_annotation(wanted)
-        if key.startswith(_WEAKENING_ANNOTATIONS) and not is_harmless:
+        if key == _EXTRA_NETWORKS or (key.startswith(_APPARMOR) and value != _apparmor_annotation(wanted)):
             yield f"the annotation {key} was added"
     for kind in (*_CONTAINER_LISTS, "volumes"):
         yield from _named_items(kind, wanted["spec"].get(kind, []), admitted["spec"].get(kind, []))
@@ -80,6 +79,8 @@ def _named_items(kind: str, wanted: list[Manifest], admitted: list[Manifest]) ->
 def _compare(rule: str, where: str, wanted: Any, admitted: Any) -> Iterator[str]:
     if wanted == admitted or rule in _MAY_CHANGE or (wanted is None and rule in _MAY_BE_ADDED):
         return
+    if rule == "securityContext.seLinuxOptions" and admitted.keys() == {"level"}:
+        return  # OpenShift's own. A type, role or user could lift the confinement.
     if wanted is None or admitted is None:
         yield f"{where} was {'added' if wanted is None else 'removed'}"
     elif rule == "nodeSelector":

@@ -72,6 +72,8 @@ def finish(owner: Owner, progress: Progress, now: datetime) -> None:
     record(owner, progress)
     failure = progress.ended.failure if progress.ended else None
     ending = Ending.of(failure) if failure else None
+    if ending is None and progress.planned is None:
+        ending = Ending(Reason.INTERNAL_ERROR, "The supervisor ended without saying what it ran.")
     if isinstance(owner, Sandbox):
         _finish_sandbox(owner, progress, ending, now)
     elif ending and (ending.reason is not Reason.TIMEOUT or progress.planned is None):
