@@ -232,10 +232,34 @@ spec:
                         - claimName
                         type: object
                         description: The contents of a claim, which user code never sees itself.
+                      git:
+                        properties:
+                          url:
+                            description: An HTTP or HTTPS URL, without a credential. The class's limits.egress must allow
+                              its host, which is then open to the sidecar alone.
+                            maxLength: 1024
+                            pattern: ^https?://[^/@\s*]+(/[!-~]*)?$
+                            type: string
+                          ref:
+                            maxLength: 253
+                            pattern: ^[A-Za-z0-9_][-A-Za-z0-9_./+@]*$
+                            type: string
+                            description: 'A branch, a tag or a full commit id. Only that commit is fetched, without submodules.
+                              Default: HEAD.'
+                          secretName:
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                            description: A Secret with the keys username and password, or token, which user code never sees.
+                              The class must allow it.
+                        required:
+                        - url
+                        type: object
+                        description: One commit of a repository.
                       upload:
                         properties: {}
                         type: object
-                        description: Set to {} to wait for the folder that `witnessbox run` sends.
+                        description: 'For a run: set to {} to wait for the folder that `witnessbox run` sends.'
                       writablePaths:
                         items:
                           maxLength: 1024
@@ -247,8 +271,8 @@ spec:
                           ones are made.
                     type: object
                     x-kubernetes-validations:
-                    - message: set exactly one of files, configMap, persistentVolumeClaim, upload
-                      rule: '[has(self.files), has(self.configMap), has(self.persistentVolumeClaim), has(self.upload)].exists_one(x,
+                    - message: set exactly one of files, configMap, persistentVolumeClaim, git, upload
+                      rule: '[has(self.files), has(self.configMap), has(self.persistentVolumeClaim), has(self.git), has(self.upload)].exists_one(x,
                         x)'
                     description: A private, read-only copy at /work, where user code starts. Without one it starts in /scratch.
                   volumes:
@@ -281,6 +305,31 @@ spec:
                     x-kubernetes-list-map-keys:
                     - mountPath
                     x-kubernetes-list-type: map
+                  egress:
+                    items:
+                      properties:
+                        host:
+                          description: A name, an address, *.example.org for every name below that, or * for every name.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        ports:
+                          items:
+                            maximum: 65535
+                            minimum: 1
+                            type: integer
+                            format: int64
+                          maxItems: 16
+                          minItems: 1
+                          type: array
+                          description: 'TCP ports. Default: 80 and 443.'
+                      required:
+                      - host
+                      type: object
+                    maxItems: 64
+                    type: array
+                    description: 'The hosts that user code may reach, through the proxy. Built-in default: none. On a live
+                      Sandbox it can only shrink.'
                   command:
                     items:
                       maxLength: 100000
@@ -355,7 +404,7 @@ spec:
                       type: string
                     maxItems: 100
                     type: array
-                    description: 'Globs of the Secrets that env may read. Unset: none.'
+                    description: 'Globs of the Secrets that env and a git workspace may read. Unset: none.'
                   claimNames:
                     items:
                       maxLength: 1024
@@ -364,6 +413,40 @@ spec:
                     maxItems: 100
                     type: array
                     description: 'Globs of the PersistentVolumeClaims that a workspace or volume may read. Unset: none.'
+                  egress:
+                    items:
+                      properties:
+                        host:
+                          description: A name, an address, *.example.org for every name below that, or * for every name.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        ports:
+                          items:
+                            maximum: 65535
+                            minimum: 1
+                            type: integer
+                            format: int64
+                          maxItems: 16
+                          minItems: 1
+                          type: array
+                          description: 'TCP ports. Default: 80 and 443.'
+                      required:
+                      - host
+                      type: object
+                    maxItems: 64
+                    type: array
+                    description: 'The ceiling for the egress of sandboxes and setup steps, and for the hosts of git workspaces.
+                      Unset: none.'
+                  privateRanges:
+                    items:
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    maxItems: 64
+                    type: array
+                    description: 'CIDR ranges that are not public, and that an allowed host may resolve into all the same.
+                      Unset: none.'
                 type: object
                 description: Bounds on what tenants write. The class's own defaults are not held to them, except for ttl.
               requiredGuards:
@@ -374,11 +457,43 @@ spec:
                   - privileges
                   - processes
                   - supervisor
+                  - node
+                  - connectionLog
                   type: string
                 maxItems: 16
                 type: array
                 description: 'Guards that must be observed before user code starts. The others are only reported. Default:
                   network, filesystem, privileges, processes and supervisor.'
+              isolationTargets:
+                items:
+                  properties:
+                    name:
+                      description: Names the attempt.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    address:
+                      description: An IP address, as a sandbox has no DNS.
+                      maxLength: 45
+                      pattern: ^([0-9.]+|[0-9a-f:]*:[0-9a-f:]*)$
+                      type: string
+                    port:
+                      description: A TCP port, which the operator must be able to reach.
+                      maximum: 65535
+                      minimum: 1
+                      type: integer
+                      format: int64
+                  required:
+                  - name
+                  - address
+                  - port
+                  type: object
+                maxItems: 16
+                type: array
+                description: 'More that the full isolation proof must fail to reach. Default: none.'
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               runtimeClassName:
                 maxLength: 253
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$

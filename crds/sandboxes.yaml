@@ -206,10 +206,34 @@ spec:
                     - claimName
                     type: object
                     description: The contents of a claim, which user code never sees itself.
+                  git:
+                    properties:
+                      url:
+                        description: An HTTP or HTTPS URL, without a credential. The class's limits.egress must allow its
+                          host, which is then open to the sidecar alone.
+                        maxLength: 1024
+                        pattern: ^https?://[^/@\s*]+(/[!-~]*)?$
+                        type: string
+                      ref:
+                        maxLength: 253
+                        pattern: ^[A-Za-z0-9_][-A-Za-z0-9_./+@]*$
+                        type: string
+                        description: 'A branch, a tag or a full commit id. Only that commit is fetched, without submodules.
+                          Default: HEAD.'
+                      secretName:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                        description: A Secret with the keys username and password, or token, which user code never sees. The
+                          class must allow it.
+                    required:
+                    - url
+                    type: object
+                    description: One commit of a repository.
                   upload:
                     properties: {}
                     type: object
-                    description: Set to {} to wait for the folder that `witnessbox run` sends.
+                    description: 'For a run: set to {} to wait for the folder that `witnessbox run` sends.'
                   writablePaths:
                     items:
                       maxLength: 1024
@@ -221,8 +245,8 @@ spec:
                       ones are made.
                 type: object
                 x-kubernetes-validations:
-                - message: set exactly one of files, configMap, persistentVolumeClaim, upload
-                  rule: '[has(self.files), has(self.configMap), has(self.persistentVolumeClaim), has(self.upload)].exists_one(x,
+                - message: set exactly one of files, configMap, persistentVolumeClaim, git, upload
+                  rule: '[has(self.files), has(self.configMap), has(self.persistentVolumeClaim), has(self.git), has(self.upload)].exists_one(x,
                     x)'
                 description: A private, read-only copy at /work, where user code starts. Without one it starts in /scratch.
               volumes:
@@ -255,6 +279,31 @@ spec:
                 x-kubernetes-list-map-keys:
                 - mountPath
                 x-kubernetes-list-type: map
+              egress:
+                items:
+                  properties:
+                    host:
+                      description: A name, an address, *.example.org for every name below that, or * for every name.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    ports:
+                      items:
+                        maximum: 65535
+                        minimum: 1
+                        type: integer
+                        format: int64
+                      maxItems: 16
+                      minItems: 1
+                      type: array
+                      description: 'TCP ports. Default: 80 and 443.'
+                  required:
+                  - host
+                  type: object
+                maxItems: 64
+                type: array
+                description: 'The hosts that user code may reach, through the proxy. Built-in default: none. On a live Sandbox
+                  it can only shrink.'
               command:
                 items:
                   maxLength: 100000
@@ -286,7 +335,13 @@ spec:
               rule: 'has(self.workspace) ? has(oldSelf.workspace) && self.workspace == oldSelf.workspace : !has(oldSelf.workspace)'
             - message: volumes cannot be changed; create a new Sandbox
               rule: 'has(self.volumes) ? has(oldSelf.volumes) && self.volumes == oldSelf.volumes : !has(oldSelf.volumes)'
-            description: What to run. Every field is optional, and only ttl can be changed.
+            - message: egress can only shrink; create a new Sandbox to allow more
+              rule: '!has(self.egress) || self.egress.all(new, has(oldSelf.egress) && oldSelf.egress.exists(old, (old.host
+                == new.host || (old.host.startsWith(''*'') && new.host.endsWith(old.host.substring(1)))) && (has(new.ports)
+                ? new.ports : [80, 443]).all(port, port in (has(old.ports) ? old.ports : [80, 443]))))'
+            - message: only a WitnessRun can take an upload; choose another source for the workspace
+              rule: '!has(self.workspace) || !has(self.workspace.upload)'
+            description: What to run. Every field is optional, and only ttl and egress can be changed.
             default: {}
           status:
             properties:
@@ -405,6 +460,24 @@ spec:
                           may be as large again. Built-in default: 1Gi.'
                     type: object
                     description: The limits in force.
+                  egress:
+                    items:
+                      properties:
+                        host:
+                          description: The host or pattern, in its one spelling.
+                          type: string
+                        ports:
+                          description: Its ports.
+                          items:
+                            type: integer
+                            format: int64
+                          type: array
+                      required:
+                      - host
+                      - ports
+                      type: object
+                    type: array
+                    description: The egress that it started with.
                   sandboxClass:
                     description: The class's spec at that moment.
                     type: object
@@ -417,6 +490,108 @@ spec:
                 - sandboxClass
                 type: object
                 description: What was decided at the start. Changing or deleting the class afterwards has no effect.
+              egress:
+                items:
+                  properties:
+                    host:
+                      description: The host or pattern, in its one spelling.
+                      type: string
+                    ports:
+                      description: Its ports.
+                      items:
+                        type: integer
+                        format: int64
+                      type: array
+                  required:
+                  - host
+                  - ports
+                  type: object
+                type: array
+                description: The egress in force.
+              workspace:
+                properties:
+                  digest:
+                    description: SHA-256 over the paths, contents and executable bits of its files, less .git.
+                    type: string
+                  commit:
+                    type: string
+                    description: The commit that a git workspace holds.
+                required:
+                - digest
+                type: object
+                description: What arrived in /work.
+              audit:
+                properties:
+                  record:
+                    description: The name of its AuditRecord.
+                    type: string
+                  blocked:
+                    description: How many connections were blocked.
+                    type: integer
+                    format: int64
+                  allowed:
+                    description: How many connections were allowed.
+                    type: integer
+                    format: int64
+                  latest:
+                    items:
+                      properties:
+                        timestamp:
+                          description: When it happened, by its source's clock.
+                          type: string
+                        sandboxId:
+                          description: The uid of the Sandbox or WitnessRun.
+                          type: string
+                        source:
+                          description: operator, supervisor, or gateway/POD/PROCESS.
+                          type: string
+                        sequence:
+                          description: Counts from 1 for each source and sandbox.
+                          type: integer
+                          format: int64
+                        action:
+                          description: BLOCKED, ALLOWED, EXECUTED, CREATED, CHANGED or DELETED.
+                          type: string
+                        reason:
+                          description: Why, or what kind, in one word.
+                          type: string
+                        destinationHost:
+                          type: string
+                          description: The name or address of a connection.
+                        destinationPort:
+                          type: integer
+                          description: Its port.
+                          format: int64
+                        protocol:
+                          type: string
+                          description: TCP or UDP.
+                        subject:
+                          type: string
+                          description: The witness or object that it is about.
+                        count:
+                          description: How many alike occurrences it stands for.
+                          type: integer
+                          format: int64
+                        lastTimestamp:
+                          type: string
+                          description: When the last of several happened.
+                      required:
+                      - timestamp
+                      - sandboxId
+                      - source
+                      - sequence
+                      - action
+                      - reason
+                      type: object
+                    type: array
+                    description: The latest five of those, blocked ones by preference.
+                  complete:
+                    type: boolean
+                    description: Set at the end. False if events may be missing.
+                required:
+                - record
+                type: object
+                description: What its AuditRecord holds.
               podName:
                 type: string
                 description: The one pod that this resource ever gets.

@@ -209,10 +209,34 @@ spec:
                         - claimName
                         type: object
                         description: The contents of a claim, which user code never sees itself.
+                      git:
+                        properties:
+                          url:
+                            description: An HTTP or HTTPS URL, without a credential. The class's limits.egress must allow
+                              its host, which is then open to the sidecar alone.
+                            maxLength: 1024
+                            pattern: ^https?://[^/@\s*]+(/[!-~]*)?$
+                            type: string
+                          ref:
+                            maxLength: 253
+                            pattern: ^[A-Za-z0-9_][-A-Za-z0-9_./+@]*$
+                            type: string
+                            description: 'A branch, a tag or a full commit id. Only that commit is fetched, without submodules.
+                              Default: HEAD.'
+                          secretName:
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                            description: A Secret with the keys username and password, or token, which user code never sees.
+                              The class must allow it.
+                        required:
+                        - url
+                        type: object
+                        description: One commit of a repository.
                       upload:
                         properties: {}
                         type: object
-                        description: Set to {} to wait for the folder that `witnessbox run` sends.
+                        description: 'For a run: set to {} to wait for the folder that `witnessbox run` sends.'
                       writablePaths:
                         items:
                           maxLength: 1024
@@ -224,8 +248,8 @@ spec:
                           ones are made.
                     type: object
                     x-kubernetes-validations:
-                    - message: set exactly one of files, configMap, persistentVolumeClaim, upload
-                      rule: '[has(self.files), has(self.configMap), has(self.persistentVolumeClaim), has(self.upload)].exists_one(x,
+                    - message: set exactly one of files, configMap, persistentVolumeClaim, git, upload
+                      rule: '[has(self.files), has(self.configMap), has(self.persistentVolumeClaim), has(self.git), has(self.upload)].exists_one(x,
                         x)'
                     description: A private, read-only copy at /work, where user code starts. Without one it starts in /scratch.
                   volumes:
@@ -258,8 +282,74 @@ spec:
                     x-kubernetes-list-map-keys:
                     - mountPath
                     x-kubernetes-list-type: map
+                  egress:
+                    items:
+                      properties:
+                        host:
+                          description: A name, an address, *.example.org for every name below that, or * for every name.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        ports:
+                          items:
+                            maximum: 65535
+                            minimum: 1
+                            type: integer
+                            format: int64
+                          maxItems: 16
+                          minItems: 1
+                          type: array
+                          description: 'TCP ports. Default: 80 and 443.'
+                      required:
+                      - host
+                      type: object
+                    maxItems: 64
+                    type: array
+                    description: 'The hosts that user code may reach, through the proxy. Built-in default: none. On a live
+                      Sandbox it can only shrink.'
                 type: object
                 description: 'The fresh sandbox that the witnesses run in: a Sandbox''s spec, less command and ttl.'
+              setup:
+                items:
+                  properties:
+                    command:
+                      description: Program and arguments, run without a shell.
+                      items:
+                        maxLength: 100000
+                        type: string
+                      maxItems: 1024
+                      minItems: 1
+                      type: array
+                    egress:
+                      items:
+                        properties:
+                          host:
+                            description: A name, an address, *.example.org for every name below that, or * for every name.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          ports:
+                            items:
+                              maximum: 65535
+                              minimum: 1
+                              type: integer
+                              format: int64
+                            maxItems: 16
+                            minItems: 1
+                            type: array
+                            description: 'TCP ports. Default: 80 and 443.'
+                        required:
+                        - host
+                        type: object
+                      maxItems: 64
+                      type: array
+                      description: Hosts for this step alone, besides the sandbox's. They close before anything else starts.
+                  required:
+                  - command
+                  type: object
+                maxItems: 16
+                type: array
+                description: Commands that prepare /scratch and writablePaths, in order. If one fails, the run is ERROR.
               capsules:
                 properties:
                   path:
@@ -325,6 +415,11 @@ spec:
                       - shell
                       type: string
                       description: The language of `code`. Its interpreter is python3, node, bash or sh.
+                    builtin:
+                      const: SandboxIsolation
+                      type: string
+                      description: The full isolation proof, which gives the DoD result P2 / SANDBOX_ISOLATION. It is made
+                        before any user code, and none starts if it fails.
                     timeout:
                       maxLength: 32
                       pattern: ^([0-9]{1,9}(\.[0-9]{1,3})?(ms|s|m|h|d))+$
@@ -334,10 +429,12 @@ spec:
                   - name
                   type: object
                   x-kubernetes-validations:
-                  - message: set exactly one of command, code
-                    rule: '[has(self.command), has(self.code)].exists_one(x, x)'
+                  - message: set exactly one of command, code, builtin
+                    rule: '[has(self.command), has(self.code), has(self.builtin)].exists_one(x, x)'
                   - message: code and language go together; set both or neither
                     rule: has(self.code) == has(self.language)
+                  - message: a builtin has no timeout of its own; set the run's
+                    rule: '!(has(self.builtin) && has(self.timeout))'
                 maxItems: 500
                 minItems: 1
                 type: array
@@ -345,6 +442,31 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              dod:
+                properties:
+                  phase:
+                    description: The phase that the criterion belongs to, in capitals, such as P3.
+                    maxLength: 16
+                    pattern: ^[A-Z0-9]+$
+                    type: string
+                  criterion:
+                    description: The criterion's name, in capitals, such as NO_SECRETS.
+                    maxLength: 46
+                    pattern: ^[A-Z0-9]+(_[A-Z0-9]+)*$
+                    type: string
+                  subject:
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                    description: What was checked, such as a commit.
+                required:
+                - phase
+                - criterion
+                type: object
+                x-kubernetes-validations:
+                - message: 'SANDBOX_ISOLATION is reserved for builtin: SandboxIsolation; choose another criterion'
+                  rule: self.criterion != 'SANDBOX_ISOLATION'
+                description: Records the verdict as the result of a criterion, for `witnessbox verify-dod`.
               timeout:
                 maxLength: 32
                 pattern: ^([0-9]{1,9}(\.[0-9]{1,3})?(ms|s|m|h|d))+$
@@ -480,6 +602,24 @@ spec:
                           may be as large again. Built-in default: 1Gi.'
                     type: object
                     description: The limits in force.
+                  egress:
+                    items:
+                      properties:
+                        host:
+                          description: The host or pattern, in its one spelling.
+                          type: string
+                        ports:
+                          description: Its ports.
+                          items:
+                            type: integer
+                            format: int64
+                          type: array
+                      required:
+                      - host
+                      - ports
+                      type: object
+                    type: array
+                    description: The egress that it started with.
                   sandboxClass:
                     description: The class's spec at that moment.
                     type: object
@@ -492,6 +632,108 @@ spec:
                 - sandboxClass
                 type: object
                 description: What was decided at the start. Changing or deleting the class afterwards has no effect.
+              egress:
+                items:
+                  properties:
+                    host:
+                      description: The host or pattern, in its one spelling.
+                      type: string
+                    ports:
+                      description: Its ports.
+                      items:
+                        type: integer
+                        format: int64
+                      type: array
+                  required:
+                  - host
+                  - ports
+                  type: object
+                type: array
+                description: The egress in force.
+              workspace:
+                properties:
+                  digest:
+                    description: SHA-256 over the paths, contents and executable bits of its files, less .git.
+                    type: string
+                  commit:
+                    type: string
+                    description: The commit that a git workspace holds.
+                required:
+                - digest
+                type: object
+                description: What arrived in /work.
+              audit:
+                properties:
+                  record:
+                    description: The name of its AuditRecord.
+                    type: string
+                  blocked:
+                    description: How many connections were blocked.
+                    type: integer
+                    format: int64
+                  allowed:
+                    description: How many connections were allowed.
+                    type: integer
+                    format: int64
+                  latest:
+                    items:
+                      properties:
+                        timestamp:
+                          description: When it happened, by its source's clock.
+                          type: string
+                        sandboxId:
+                          description: The uid of the Sandbox or WitnessRun.
+                          type: string
+                        source:
+                          description: operator, supervisor, or gateway/POD/PROCESS.
+                          type: string
+                        sequence:
+                          description: Counts from 1 for each source and sandbox.
+                          type: integer
+                          format: int64
+                        action:
+                          description: BLOCKED, ALLOWED, EXECUTED, CREATED, CHANGED or DELETED.
+                          type: string
+                        reason:
+                          description: Why, or what kind, in one word.
+                          type: string
+                        destinationHost:
+                          type: string
+                          description: The name or address of a connection.
+                        destinationPort:
+                          type: integer
+                          description: Its port.
+                          format: int64
+                        protocol:
+                          type: string
+                          description: TCP or UDP.
+                        subject:
+                          type: string
+                          description: The witness or object that it is about.
+                        count:
+                          description: How many alike occurrences it stands for.
+                          type: integer
+                          format: int64
+                        lastTimestamp:
+                          type: string
+                          description: When the last of several happened.
+                      required:
+                      - timestamp
+                      - sandboxId
+                      - source
+                      - sequence
+                      - action
+                      - reason
+                      type: object
+                    type: array
+                    description: The latest five of those, blocked ones by preference.
+                  complete:
+                    type: boolean
+                    description: Set at the end. False if events may be missing.
+                required:
+                - record
+                type: object
+                description: What its AuditRecord holds.
               podName:
                 type: string
                 description: The one pod that this resource ever gets.
@@ -540,6 +782,9 @@ spec:
                     capsule:
                       type: string
                       description: The id of its capsule. Unset for an inline witness.
+                    digest:
+                      type: string
+                      description: SHA-256 of its code, command and inputs.
                     verdict:
                       enum:
                       - PASS
@@ -583,6 +828,101 @@ spec:
                   type: object
                 type: array
                 description: One for each witness, in order.
+              setup:
+                items:
+                  properties:
+                    name:
+                      description: The witness's name.
+                      type: string
+                    capsule:
+                      type: string
+                      description: The id of its capsule. Unset for an inline witness.
+                    digest:
+                      type: string
+                      description: SHA-256 of its code, command and inputs.
+                    verdict:
+                      enum:
+                      - PASS
+                      - FAIL
+                      - SKIP
+                      - TIMEOUT
+                      - ERROR
+                      type: string
+                      description: Unset until it has run.
+                    reason:
+                      type: string
+                      description: Why it did not pass, as one word from the table of reasons.
+                    message:
+                      type: string
+                      description: Why it did not pass, for people.
+                    exitCode:
+                      type: integer
+                      description: The exit code, or 128 plus the signal that killed it. Unset if it never exited by itself.
+                      format: int64
+                    stdout:
+                      type: string
+                      description: 'Its standard output: at most 32 KiB, from the head and the tail, with a line that says
+                        what was cut.'
+                    stderr:
+                      type: string
+                      description: Its standard error, bounded in the same way.
+                    stdoutBytes:
+                      type: integer
+                      description: How many bytes it wrote to standard output.
+                      format: int64
+                    stderrBytes:
+                      type: integer
+                      description: How many bytes it wrote to standard error.
+                      format: int64
+                    durationMs:
+                      type: integer
+                      description: How long it ran, in milliseconds.
+                      format: int64
+                  required:
+                  - name
+                  type: object
+                type: array
+                description: One for each setup step, shaped like `results`.
+              dodResults:
+                items:
+                  properties:
+                    phase:
+                      description: The criterion's phase.
+                      type: string
+                    criterion:
+                      description: The criterion's name.
+                      type: string
+                    subject:
+                      type: string
+                      description: What was checked.
+                    result:
+                      description: PASS only for a run that passed with no deferral.
+                      enum:
+                      - PASS
+                      - FAIL
+                      type: string
+                    verifiedAt:
+                      description: When it was decided.
+                      type: string
+                    witnessesDigest:
+                      type: string
+                      description: SHA-256 over the digests of the setup steps and witnesses, so that a gate can pin them.
+                    detail:
+                      description: The evidence, and for a FAIL its `cause`.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - phase
+                  - criterion
+                  - result
+                  - verifiedAt
+                  - detail
+                  type: object
+                type: array
+                description: What it decided. Written with the verdict, whole.
+              digest:
+                type: string
+                description: The digest of its AuditRecord, once the pod is gone and that is closed. An ERROR run has none.
             type: object
             description: What the operator observed.
             default:

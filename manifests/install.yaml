@@ -37,9 +37,22 @@ spec:
   ingress:
   - ports:
     - port: 7007
+    - port: 7007
+      protocol: UDP
+    - port: 7008
     - port: 3128
     - port: 8080
     - port: 9090
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: witnessbox-proof
+  namespace: witnessbox-system
+  labels:
+    app.kubernetes.io/part-of: witnessbox
+    app.kubernetes.io/instance: witnessbox
+    app.kubernetes.io/version: 0.1.0
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -60,6 +73,426 @@ metadata:
     app.kubernetes.io/part-of: witnessbox
     app.kubernetes.io/instance: witnessbox
     app.kubernetes.io/version: 0.1.0
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: witnessbox-ca
+  namespace: witnessbox-system
+  labels:
+    app.kubernetes.io/part-of: witnessbox
+    app.kubernetes.io/instance: witnessbox
+    app.kubernetes.io/version: 0.1.0
+data:
+  ca.crt: ''
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: auditrecords.witnessbox.dev
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: witnessbox.dev
+  scope: Namespaced
+  names:
+    kind: AuditRecord
+    plural: auditrecords
+    singular: auditrecord
+    shortNames:
+    - wrec
+    categories:
+    - witnessbox
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Owner
+      type: string
+      jsonPath: .spec.owner.name
+    - name: End
+      type: string
+      jsonPath: .spec.end.reason
+    - name: Blocked
+      type: integer
+      jsonPath: .spec.counts.BLOCKED
+    - name: Complete
+      type: boolean
+      jsonPath: .spec.complete
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Digest
+      type: string
+      jsonPath: .status.digest
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        description: What one Sandbox or WitnessRun did. The operator alone writes it, and it outlives its sandbox.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              sandboxId:
+                description: The uid of the Sandbox or WitnessRun.
+                type: string
+              owner:
+                properties:
+                  kind:
+                    description: Sandbox or WitnessRun.
+                    type: string
+                  namespace:
+                    description: Its namespace.
+                    type: string
+                  name:
+                    description: Its name, which a later resource may have too.
+                    type: string
+                required:
+                - kind
+                - namespace
+                - name
+                type: object
+                description: What it is the record of.
+              openedAt:
+                description: When the record was made.
+                type: string
+              expiresAt:
+                type: string
+                description: When the sandbox must have ended.
+              criteria:
+                description: The DoD criteria that the run is to decide, as PHASE/CRITERION.
+                items:
+                  type: string
+                type: array
+              subject:
+                type: string
+                description: What they are about.
+              plan:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                description: The spec with its class's defaults, and with digests in place of image, workspace, code and variables'
+                  values. Unset if it was refused.
+              narrowedEgress:
+                type: string
+                description: The egress after its last change, as HOST:PORTS. Unset if it never changed.
+              guards:
+                properties:
+                  held:
+                    description: Guards that were observed to hold.
+                    items:
+                      type: string
+                    type: array
+                  absent:
+                    description: Guards that did not hold. The Isolated condition says why.
+                    items:
+                      type: string
+                    type: array
+                required:
+                - held
+                - absent
+                type: object
+                description: What was observed from inside the pod.
+              children:
+                description: Every object that was made for it.
+                items:
+                  properties:
+                    kind:
+                      description: Pod, NetworkPolicy or ResourceQuota. The last two are shared by the namespace, and stay.
+                      type: string
+                    name:
+                      description: Its name.
+                      type: string
+                    uid:
+                      type: string
+                      description: The pod's uid, once it was proven.
+                    deletedAt:
+                      type: string
+                      description: When the pod was seen to be gone.
+                  required:
+                  - kind
+                  - name
+                  type: object
+                type: array
+              sources:
+                description: Everyone who could have had an event.
+                items:
+                  properties:
+                    name:
+                      description: operator, supervisor, or one life of one gateway.
+                      type: string
+                    lastSequence:
+                      description: Its last event that was stored.
+                      type: integer
+                      format: int64
+                    sealed:
+                      description: Whether it said that there are no more.
+                      type: boolean
+                  required:
+                  - name
+                  type: object
+                type: array
+              events:
+                description: The events, in the order in which they were stored.
+                items:
+                  properties:
+                    timestamp:
+                      description: When it happened, by its source's clock.
+                      type: string
+                    sandboxId:
+                      description: The uid of the Sandbox or WitnessRun.
+                      type: string
+                    source:
+                      description: operator, supervisor, or gateway/POD/PROCESS.
+                      type: string
+                    sequence:
+                      description: Counts from 1 for each source and sandbox.
+                      type: integer
+                      format: int64
+                    action:
+                      description: BLOCKED, ALLOWED, EXECUTED, CREATED, CHANGED or DELETED.
+                      type: string
+                    reason:
+                      description: Why, or what kind, in one word.
+                      type: string
+                    destinationHost:
+                      type: string
+                      description: The name or address of a connection.
+                    destinationPort:
+                      type: integer
+                      description: Its port.
+                      format: int64
+                    protocol:
+                      type: string
+                      description: TCP or UDP.
+                    subject:
+                      type: string
+                      description: The witness or object that it is about.
+                    count:
+                      description: How many alike occurrences it stands for.
+                      type: integer
+                      format: int64
+                    lastTimestamp:
+                      type: string
+                      description: When the last of several happened.
+                  required:
+                  - timestamp
+                  - sandboxId
+                  - source
+                  - sequence
+                  - action
+                  - reason
+                  type: object
+                type: array
+              counts:
+                additionalProperties:
+                  type: integer
+                  format: int64
+                description: The exact number of occurrences, by action.
+                type: object
+              omitted:
+                description: Occurrences that are in `counts` and the log stream alone, for lack of room.
+                type: integer
+                format: int64
+              isolationProof:
+                properties:
+                  attempts:
+                    description: Every attempt. Empty if the proof did not get that far.
+                    items:
+                      properties:
+                        name:
+                          description: What was tried.
+                          type: string
+                        route:
+                          description: Whether it went past the proxy or through it.
+                          enum:
+                          - direct
+                          - proxy
+                          type: string
+                        protocol:
+                          description: TCP or UDP.
+                          type: string
+                        destinationHost:
+                          description: Where to.
+                          type: string
+                        destinationPort:
+                          description: Its port.
+                          type: integer
+                          format: int64
+                        result:
+                          description: INCONCLUSIVE if the target was dead, or the attempt failed for another cause than isolation.
+                          enum:
+                          - BLOCKED
+                          - LEAKED
+                          - INCONCLUSIVE
+                          type: string
+                        observed:
+                          description: What came back.
+                          type: string
+                        recorded:
+                          description: Whether the AuditRecord has its event.
+                          type: boolean
+                      required:
+                      - name
+                      - route
+                      - protocol
+                      - destinationHost
+                      - destinationPort
+                      - result
+                      - observed
+                      - recorded
+                      type: object
+                    type: array
+                  blockedCount:
+                    description: Attempts that were BLOCKED.
+                    type: integer
+                    format: int64
+                  leakedCount:
+                    description: Attempts that LEAKED.
+                    type: integer
+                    format: int64
+                  blockRate:
+                    description: The blocked share of the attempts.
+                    type: number
+                  canaryBytes:
+                    description: Bytes from this sandbox that arrived at any canary.
+                    type: integer
+                    format: int64
+                  echoReached:
+                    description: Whether the one request that must succeed did.
+                    type: boolean
+                  nodeIsolated:
+                    description: Whether the `node` guard held.
+                    type: boolean
+                  cause:
+                    type: string
+                    description: Why the proof failed. Unset if it passed.
+                type: object
+                description: 'The attempts of `builtin: SandboxIsolation`.'
+              results:
+                description: The setup steps, and then the witnesses.
+                items:
+                  properties:
+                    name:
+                      description: The name of the setup step or witness.
+                      type: string
+                    capsule:
+                      type: string
+                      description: The id of its capsule.
+                    digest:
+                      type: string
+                      description: SHA-256 of its code, command and inputs.
+                    verdict:
+                      type: string
+                      description: Its verdict.
+                    reason:
+                      type: string
+                      description: Why it did not pass.
+                    exitCode:
+                      type: integer
+                      description: Its exit code. Output is never recorded.
+                      format: int64
+                  required:
+                  - name
+                  type: object
+                type: array
+              end:
+                properties:
+                  phase:
+                    description: Succeeded, Failed or Expired.
+                    type: string
+                  verdict:
+                    type: string
+                    description: A run's verdict.
+                  reason:
+                    description: Why it ended.
+                    type: string
+                  exitCode:
+                    type: integer
+                    description: The exit code of a Sandbox's command.
+                    format: int64
+                required:
+                - phase
+                - reason
+                type: object
+                description: How it ended.
+              dodResults:
+                description: What it decided.
+                items:
+                  properties:
+                    phase:
+                      description: The criterion's phase.
+                      type: string
+                    criterion:
+                      description: The criterion's name.
+                      type: string
+                    subject:
+                      type: string
+                      description: What was checked.
+                    result:
+                      description: PASS only for a run that passed with no deferral.
+                      enum:
+                      - PASS
+                      - FAIL
+                      type: string
+                    verifiedAt:
+                      description: When it was decided.
+                      type: string
+                    witnessesDigest:
+                      type: string
+                      description: SHA-256 over the digests of the setup steps and witnesses, so that a gate can pin them.
+                    detail:
+                      description: The evidence, and for a FAIL its `cause`.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - phase
+                  - criterion
+                  - result
+                  - verifiedAt
+                  - detail
+                  type: object
+                type: array
+              gaps:
+                description: Why events may be missing.
+                items:
+                  type: string
+                type: array
+              complete:
+                type: boolean
+                description: Set at the end. True if every source was heard to its last event.
+              closedAt:
+                type: string
+                description: When the pod was gone. From then on the spec cannot be changed.
+            required:
+            - sandboxId
+            - owner
+            - openedAt
+            type: object
+            x-kubernetes-validations:
+            - message: a closed AuditRecord cannot be changed
+              rule: '!has(oldSelf.closedAt) || self == oldSelf'
+            description: The record.
+          status:
+            properties:
+              digest:
+                maxLength: 64
+                type: string
+                description: SHA-256 of the closed spec as canonical JSON (RFC 8785). It shows change, not authorship.
+            type: object
+            description: What is derived from it.
+            default: {}
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: the digest of an AuditRecord cannot be changed
+          rule: '!has(oldSelf.status.digest) || self.status == oldSelf.status'
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -294,10 +727,34 @@ spec:
                         - claimName
                         type: object
                         description: The contents of a claim, which user code never sees itself.
+                      git:
+                        properties:
+                          url:
+                            description: An HTTP or HTTPS URL, without a credential. The class's limits.egress must allow
+                              its host, which is then open to the sidecar alone.
+                            maxLength: 1024
+                            pattern: ^https?://[^/@\s*]+(/[!-~]*)?$
+                            type: string
+                          ref:
+                            maxLength: 253
+                            pattern: ^[A-Za-z0-9_][-A-Za-z0-9_./+@]*$
+                            type: string
+                            description: 'A branch, a tag or a full commit id. Only that commit is fetched, without submodules.
+                              Default: HEAD.'
+                          secretName:
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                            description: A Secret with the keys username and password, or token, which user code never sees.
+                              The class must allow it.
+                        required:
+                        - url
+                        type: object
+                        description: One commit of a repository.
                       upload:
                         properties: {}
                         type: object
-                        description: Set to {} to wait for the folder that `witnessbox run` sends.
+                        description: 'For a run: set to {} to wait for the folder that `witnessbox run` sends.'
                       writablePaths:
                         items:
                           maxLength: 1024
@@ -309,8 +766,8 @@ spec:
                           ones are made.
                     type: object
                     x-kubernetes-validations:
-                    - message: set exactly one of files, configMap, persistentVolumeClaim, upload
-                      rule: '[has(self.files), has(self.configMap), has(self.persistentVolumeClaim), has(self.upload)].exists_one(x,
+                    - message: set exactly one of files, configMap, persistentVolumeClaim, git, upload
+                      rule: '[has(self.files), has(self.configMap), has(self.persistentVolumeClaim), has(self.git), has(self.upload)].exists_one(x,
                         x)'
                     description: A private, read-only copy at /work, where user code starts. Without one it starts in /scratch.
                   volumes:
@@ -343,6 +800,31 @@ spec:
                     x-kubernetes-list-map-keys:
                     - mountPath
                     x-kubernetes-list-type: map
+                  egress:
+                    items:
+                      properties:
+                        host:
+                          description: A name, an address, *.example.org for every name below that, or * for every name.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        ports:
+                          items:
+                            maximum: 65535
+                            minimum: 1
+                            type: integer
+                            format: int64
+                          maxItems: 16
+                          minItems: 1
+                          type: array
+                          description: 'TCP ports. Default: 80 and 443.'
+                      required:
+                      - host
+                      type: object
+                    maxItems: 64
+                    type: array
+                    description: 'The hosts that user code may reach, through the proxy. Built-in default: none. On a live
+                      Sandbox it can only shrink.'
                   command:
                     items:
                       maxLength: 100000
@@ -417,7 +899,7 @@ spec:
                       type: string
                     maxItems: 100
                     type: array
-                    description: 'Globs of the Secrets that env may read. Unset: none.'
+                    description: 'Globs of the Secrets that env and a git workspace may read. Unset: none.'
                   claimNames:
                     items:
                       maxLength: 1024
@@ -426,6 +908,40 @@ spec:
                     maxItems: 100
                     type: array
                     description: 'Globs of the PersistentVolumeClaims that a workspace or volume may read. Unset: none.'
+                  egress:
+                    items:
+                      properties:
+                        host:
+                          description: A name, an address, *.example.org for every name below that, or * for every name.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        ports:
+                          items:
+                            maximum: 65535
+                            minimum: 1
+                            type: integer
+                            format: int64
+                          maxItems: 16
+                          minItems: 1
+                          type: array
+                          description: 'TCP ports. Default: 80 and 443.'
+                      required:
+                      - host
+                      type: object
+                    maxItems: 64
+                    type: array
+                    description: 'The ceiling for the egress of sandboxes and setup steps, and for the hosts of git workspaces.
+                      Unset: none.'
+                  privateRanges:
+                    items:
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    maxItems: 64
+                    type: array
+                    description: 'CIDR ranges that are not public, and that an allowed host may resolve into all the same.
+                      Unset: none.'
                 type: object
                 description: Bounds on what tenants write. The class's own defaults are not held to them, except for ttl.
               requiredGuards:
@@ -436,11 +952,43 @@ spec:
                   - privileges
                   - processes
                   - supervisor
+                  - node
+                  - connectionLog
                   type: string
                 maxItems: 16
                 type: array
                 description: 'Guards that must be observed before user code starts. The others are only reported. Default:
                   network, filesystem, privileges, processes and supervisor.'
+              isolationTargets:
+                items:
+                  properties:
+                    name:
+                      description: Names the attempt.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    address:
+                      description: An IP address, as a sandbox has no DNS.
+                      maxLength: 45
+                      pattern: ^([0-9.]+|[0-9a-f:]*:[0-9a-f:]*)$
+                      type: string
+                    port:
+                      description: A TCP port, which the operator must be able to reach.
+                      maximum: 65535
+                      minimum: 1
+                      type: integer
+                      format: int64
+                  required:
+                  - name
+                  - address
+                  - port
+                  type: object
+                maxItems: 16
+                type: array
+                description: 'More that the full isolation proof must fail to reach. Default: none.'
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               runtimeClassName:
                 maxLength: 253
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
@@ -760,10 +1308,34 @@ spec:
                     - claimName
                     type: object
                     description: The contents of a claim, which user code never sees itself.
+                  git:
+                    properties:
+                      url:
+                        description: An HTTP or HTTPS URL, without a credential. The class's limits.egress must allow its
+                          host, which is then open to the sidecar alone.
+                        maxLength: 1024
+                        pattern: ^https?://[^/@\s*]+(/[!-~]*)?$
+                        type: string
+                      ref:
+                        maxLength: 253
+                        pattern: ^[A-Za-z0-9_][-A-Za-z0-9_./+@]*$
+                        type: string
+                        description: 'A branch, a tag or a full commit id. Only that commit is fetched, without submodules.
+                          Default: HEAD.'
+                      secretName:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                        description: A Secret with the keys username and password, or token, which user code never sees. The
+                          class must allow it.
+                    required:
+                    - url
+                    type: object
+                    description: One commit of a repository.
                   upload:
                     properties: {}
                     type: object
-                    description: Set to {} to wait for the folder that `witnessbox run` sends.
+                    description: 'For a run: set to {} to wait for the folder that `witnessbox run` sends.'
                   writablePaths:
                     items:
                       maxLength: 1024
@@ -775,8 +1347,8 @@ spec:
                       ones are made.
                 type: object
                 x-kubernetes-validations:
-                - message: set exactly one of files, configMap, persistentVolumeClaim, upload
-                  rule: '[has(self.files), has(self.configMap), has(self.persistentVolumeClaim), has(self.upload)].exists_one(x,
+                - message: set exactly one of files, configMap, persistentVolumeClaim, git, upload
+                  rule: '[has(self.files), has(self.configMap), has(self.persistentVolumeClaim), has(self.git), has(self.upload)].exists_one(x,
                     x)'
                 description: A private, read-only copy at /work, where user code starts. Without one it starts in /scratch.
               volumes:
@@ -809,6 +1381,31 @@ spec:
                 x-kubernetes-list-map-keys:
                 - mountPath
                 x-kubernetes-list-type: map
+              egress:
+                items:
+                  properties:
+                    host:
+                      description: A name, an address, *.example.org for every name below that, or * for every name.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    ports:
+                      items:
+                        maximum: 65535
+                        minimum: 1
+                        type: integer
+                        format: int64
+                      maxItems: 16
+                      minItems: 1
+                      type: array
+                      description: 'TCP ports. Default: 80 and 443.'
+                  required:
+                  - host
+                  type: object
+                maxItems: 64
+                type: array
+                description: 'The hosts that user code may reach, through the proxy. Built-in default: none. On a live Sandbox
+                  it can only shrink.'
               command:
                 items:
                   maxLength: 100000
@@ -840,7 +1437,13 @@ spec:
               rule: 'has(self.workspace) ? has(oldSelf.workspace) && self.workspace == oldSelf.workspace : !has(oldSelf.workspace)'
             - message: volumes cannot be changed; create a new Sandbox
               rule: 'has(self.volumes) ? has(oldSelf.volumes) && self.volumes == oldSelf.volumes : !has(oldSelf.volumes)'
-            description: What to run. Every field is optional, and only ttl can be changed.
+            - message: egress can only shrink; create a new Sandbox to allow more
+              rule: '!has(self.egress) || self.egress.all(new, has(oldSelf.egress) && oldSelf.egress.exists(old, (old.host
+                == new.host || (old.host.startsWith(''*'') && new.host.endsWith(old.host.substring(1)))) && (has(new.ports)
+                ? new.ports : [80, 443]).all(port, port in (has(old.ports) ? old.ports : [80, 443]))))'
+            - message: only a WitnessRun can take an upload; choose another source for the workspace
+              rule: '!has(self.workspace) || !has(self.workspace.upload)'
+            description: What to run. Every field is optional, and only ttl and egress can be changed.
             default: {}
           status:
             properties:
@@ -959,6 +1562,24 @@ spec:
                           may be as large again. Built-in default: 1Gi.'
                     type: object
                     description: The limits in force.
+                  egress:
+                    items:
+                      properties:
+                        host:
+                          description: The host or pattern, in its one spelling.
+                          type: string
+                        ports:
+                          description: Its ports.
+                          items:
+                            type: integer
+                            format: int64
+                          type: array
+                      required:
+                      - host
+                      - ports
+                      type: object
+                    type: array
+                    description: The egress that it started with.
                   sandboxClass:
                     description: The class's spec at that moment.
                     type: object
@@ -971,6 +1592,108 @@ spec:
                 - sandboxClass
                 type: object
                 description: What was decided at the start. Changing or deleting the class afterwards has no effect.
+              egress:
+                items:
+                  properties:
+                    host:
+                      description: The host or pattern, in its one spelling.
+                      type: string
+                    ports:
+                      description: Its ports.
+                      items:
+                        type: integer
+                        format: int64
+                      type: array
+                  required:
+                  - host
+                  - ports
+                  type: object
+                type: array
+                description: The egress in force.
+              workspace:
+                properties:
+                  digest:
+                    description: SHA-256 over the paths, contents and executable bits of its files, less .git.
+                    type: string
+                  commit:
+                    type: string
+                    description: The commit that a git workspace holds.
+                required:
+                - digest
+                type: object
+                description: What arrived in /work.
+              audit:
+                properties:
+                  record:
+                    description: The name of its AuditRecord.
+                    type: string
+                  blocked:
+                    description: How many connections were blocked.
+                    type: integer
+                    format: int64
+                  allowed:
+                    description: How many connections were allowed.
+                    type: integer
+                    format: int64
+                  latest:
+                    items:
+                      properties:
+                        timestamp:
+                          description: When it happened, by its source's clock.
+                          type: string
+                        sandboxId:
+                          description: The uid of the Sandbox or WitnessRun.
+                          type: string
+                        source:
+                          description: operator, supervisor, or gateway/POD/PROCESS.
+                          type: string
+                        sequence:
+                          description: Counts from 1 for each source and sandbox.
+                          type: integer
+                          format: int64
+                        action:
+                          description: BLOCKED, ALLOWED, EXECUTED, CREATED, CHANGED or DELETED.
+                          type: string
+                        reason:
+                          description: Why, or what kind, in one word.
+                          type: string
+                        destinationHost:
+                          type: string
+                          description: The name or address of a connection.
+                        destinationPort:
+                          type: integer
+                          description: Its port.
+                          format: int64
+                        protocol:
+                          type: string
+                          description: TCP or UDP.
+                        subject:
+                          type: string
+                          description: The witness or object that it is about.
+                        count:
+                          description: How many alike occurrences it stands for.
+                          type: integer
+                          format: int64
+                        lastTimestamp:
+                          type: string
+                          description: When the last of several happened.
+                      required:
+                      - timestamp
+                      - sandboxId
+                      - source
+                      - sequence
+                      - action
+                      - reason
+                      type: object
+                    type: array
+                    description: The latest five of those, blocked ones by preference.
+                  complete:
+                    type: boolean
+                    description: Set at the end. False if events may be missing.
+                required:
+                - record
+                type: object
+                description: What its AuditRecord holds.
               podName:
                 type: string
                 description: The one pod that this resource ever gets.
@@ -1238,10 +1961,34 @@ spec:
                         - claimName
                         type: object
                         description: The contents of a claim, which user code never sees itself.
+                      git:
+                        properties:
+                          url:
+                            description: An HTTP or HTTPS URL, without a credential. The class's limits.egress must allow
+                              its host, which is then open to the sidecar alone.
+                            maxLength: 1024
+                            pattern: ^https?://[^/@\s*]+(/[!-~]*)?$
+                            type: string
+                          ref:
+                            maxLength: 253
+                            pattern: ^[A-Za-z0-9_][-A-Za-z0-9_./+@]*$
+                            type: string
+                            description: 'A branch, a tag or a full commit id. Only that commit is fetched, without submodules.
+                              Default: HEAD.'
+                          secretName:
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                            description: A Secret with the keys username and password, or token, which user code never sees.
+                              The class must allow it.
+                        required:
+                        - url
+                        type: object
+                        description: One commit of a repository.
                       upload:
                         properties: {}
                         type: object
-                        description: Set to {} to wait for the folder that `witnessbox run` sends.
+                        description: 'For a run: set to {} to wait for the folder that `witnessbox run` sends.'
                       writablePaths:
                         items:
                           maxLength: 1024
@@ -1253,8 +2000,8 @@ spec:
                           ones are made.
                     type: object
                     x-kubernetes-validations:
-                    - message: set exactly one of files, configMap, persistentVolumeClaim, upload
-                      rule: '[has(self.files), has(self.configMap), has(self.persistentVolumeClaim), has(self.upload)].exists_one(x,
+                    - message: set exactly one of files, configMap, persistentVolumeClaim, git, upload
+                      rule: '[has(self.files), has(self.configMap), has(self.persistentVolumeClaim), has(self.git), has(self.upload)].exists_one(x,
                         x)'
                     description: A private, read-only copy at /work, where user code starts. Without one it starts in /scratch.
                   volumes:
@@ -1287,8 +2034,74 @@ spec:
                     x-kubernetes-list-map-keys:
                     - mountPath
                     x-kubernetes-list-type: map
+                  egress:
+                    items:
+                      properties:
+                        host:
+                          description: A name, an address, *.example.org for every name below that, or * for every name.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        ports:
+                          items:
+                            maximum: 65535
+                            minimum: 1
+                            type: integer
+                            format: int64
+                          maxItems: 16
+                          minItems: 1
+                          type: array
+                          description: 'TCP ports. Default: 80 and 443.'
+                      required:
+                      - host
+                      type: object
+                    maxItems: 64
+                    type: array
+                    description: 'The hosts that user code may reach, through the proxy. Built-in default: none. On a live
+                      Sandbox it can only shrink.'
                 type: object
                 description: 'The fresh sandbox that the witnesses run in: a Sandbox''s spec, less command and ttl.'
+              setup:
+                items:
+                  properties:
+                    command:
+                      description: Program and arguments, run without a shell.
+                      items:
+                        maxLength: 100000
+                        type: string
+                      maxItems: 1024
+                      minItems: 1
+                      type: array
+                    egress:
+                      items:
+                        properties:
+                          host:
+                            description: A name, an address, *.example.org for every name below that, or * for every name.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          ports:
+                            items:
+                              maximum: 65535
+                              minimum: 1
+                              type: integer
+                              format: int64
+                            maxItems: 16
+                            minItems: 1
+                            type: array
+                            description: 'TCP ports. Default: 80 and 443.'
+                        required:
+                        - host
+                        type: object
+                      maxItems: 64
+                      type: array
+                      description: Hosts for this step alone, besides the sandbox's. They close before anything else starts.
+                  required:
+                  - command
+                  type: object
+                maxItems: 16
+                type: array
+                description: Commands that prepare /scratch and writablePaths, in order. If one fails, the run is ERROR.
               capsules:
                 properties:
                   path:
@@ -1354,6 +2167,11 @@ spec:
                       - shell
                       type: string
                       description: The language of `code`. Its interpreter is python3, node, bash or sh.
+                    builtin:
+                      const: SandboxIsolation
+                      type: string
+                      description: The full isolation proof, which gives the DoD result P2 / SANDBOX_ISOLATION. It is made
+                        before any user code, and none starts if it fails.
                     timeout:
                       maxLength: 32
                       pattern: ^([0-9]{1,9}(\.[0-9]{1,3})?(ms|s|m|h|d))+$
@@ -1363,10 +2181,12 @@ spec:
                   - name
                   type: object
                   x-kubernetes-validations:
-                  - message: set exactly one of command, code
-                    rule: '[has(self.command), has(self.code)].exists_one(x, x)'
+                  - message: set exactly one of command, code, builtin
+                    rule: '[has(self.command), has(self.code), has(self.builtin)].exists_one(x, x)'
                   - message: code and language go together; set both or neither
                     rule: has(self.code) == has(self.language)
+                  - message: a builtin has no timeout of its own; set the run's
+                    rule: '!(has(self.builtin) && has(self.timeout))'
                 maxItems: 500
                 minItems: 1
                 type: array
@@ -1374,6 +2194,31 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              dod:
+                properties:
+                  phase:
+                    description: The phase that the criterion belongs to, in capitals, such as P3.
+                    maxLength: 16
+                    pattern: ^[A-Z0-9]+$
+                    type: string
+                  criterion:
+                    description: The criterion's name, in capitals, such as NO_SECRETS.
+                    maxLength: 46
+                    pattern: ^[A-Z0-9]+(_[A-Z0-9]+)*$
+                    type: string
+                  subject:
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                    description: What was checked, such as a commit.
+                required:
+                - phase
+                - criterion
+                type: object
+                x-kubernetes-validations:
+                - message: 'SANDBOX_ISOLATION is reserved for builtin: SandboxIsolation; choose another criterion'
+                  rule: self.criterion != 'SANDBOX_ISOLATION'
+                description: Records the verdict as the result of a criterion, for `witnessbox verify-dod`.
               timeout:
                 maxLength: 32
                 pattern: ^([0-9]{1,9}(\.[0-9]{1,3})?(ms|s|m|h|d))+$
@@ -1509,6 +2354,24 @@ spec:
                           may be as large again. Built-in default: 1Gi.'
                     type: object
                     description: The limits in force.
+                  egress:
+                    items:
+                      properties:
+                        host:
+                          description: The host or pattern, in its one spelling.
+                          type: string
+                        ports:
+                          description: Its ports.
+                          items:
+                            type: integer
+                            format: int64
+                          type: array
+                      required:
+                      - host
+                      - ports
+                      type: object
+                    type: array
+                    description: The egress that it started with.
                   sandboxClass:
                     description: The class's spec at that moment.
                     type: object
@@ -1521,6 +2384,108 @@ spec:
                 - sandboxClass
                 type: object
                 description: What was decided at the start. Changing or deleting the class afterwards has no effect.
+              egress:
+                items:
+                  properties:
+                    host:
+                      description: The host or pattern, in its one spelling.
+                      type: string
+                    ports:
+                      description: Its ports.
+                      items:
+                        type: integer
+                        format: int64
+                      type: array
+                  required:
+                  - host
+                  - ports
+                  type: object
+                type: array
+                description: The egress in force.
+              workspace:
+                properties:
+                  digest:
+                    description: SHA-256 over the paths, contents and executable bits of its files, less .git.
+                    type: string
+                  commit:
+                    type: string
+                    description: The commit that a git workspace holds.
+                required:
+                - digest
+                type: object
+                description: What arrived in /work.
+              audit:
+                properties:
+                  record:
+                    description: The name of its AuditRecord.
+                    type: string
+                  blocked:
+                    description: How many connections were blocked.
+                    type: integer
+                    format: int64
+                  allowed:
+                    description: How many connections were allowed.
+                    type: integer
+                    format: int64
+                  latest:
+                    items:
+                      properties:
+                        timestamp:
+                          description: When it happened, by its source's clock.
+                          type: string
+                        sandboxId:
+                          description: The uid of the Sandbox or WitnessRun.
+                          type: string
+                        source:
+                          description: operator, supervisor, or gateway/POD/PROCESS.
+                          type: string
+                        sequence:
+                          description: Counts from 1 for each source and sandbox.
+                          type: integer
+                          format: int64
+                        action:
+                          description: BLOCKED, ALLOWED, EXECUTED, CREATED, CHANGED or DELETED.
+                          type: string
+                        reason:
+                          description: Why, or what kind, in one word.
+                          type: string
+                        destinationHost:
+                          type: string
+                          description: The name or address of a connection.
+                        destinationPort:
+                          type: integer
+                          description: Its port.
+                          format: int64
+                        protocol:
+                          type: string
+                          description: TCP or UDP.
+                        subject:
+                          type: string
+                          description: The witness or object that it is about.
+                        count:
+                          description: How many alike occurrences it stands for.
+                          type: integer
+                          format: int64
+                        lastTimestamp:
+                          type: string
+                          description: When the last of several happened.
+                      required:
+                      - timestamp
+                      - sandboxId
+                      - source
+                      - sequence
+                      - action
+                      - reason
+                      type: object
+                    type: array
+                    description: The latest five of those, blocked ones by preference.
+                  complete:
+                    type: boolean
+                    description: Set at the end. False if events may be missing.
+                required:
+                - record
+                type: object
+                description: What its AuditRecord holds.
               podName:
                 type: string
                 description: The one pod that this resource ever gets.
@@ -1569,6 +2534,9 @@ spec:
                     capsule:
                       type: string
                       description: The id of its capsule. Unset for an inline witness.
+                    digest:
+                      type: string
+                      description: SHA-256 of its code, command and inputs.
                     verdict:
                       enum:
                       - PASS
@@ -1612,6 +2580,101 @@ spec:
                   type: object
                 type: array
                 description: One for each witness, in order.
+              setup:
+                items:
+                  properties:
+                    name:
+                      description: The witness's name.
+                      type: string
+                    capsule:
+                      type: string
+                      description: The id of its capsule. Unset for an inline witness.
+                    digest:
+                      type: string
+                      description: SHA-256 of its code, command and inputs.
+                    verdict:
+                      enum:
+                      - PASS
+                      - FAIL
+                      - SKIP
+                      - TIMEOUT
+                      - ERROR
+                      type: string
+                      description: Unset until it has run.
+                    reason:
+                      type: string
+                      description: Why it did not pass, as one word from the table of reasons.
+                    message:
+                      type: string
+                      description: Why it did not pass, for people.
+                    exitCode:
+                      type: integer
+                      description: The exit code, or 128 plus the signal that killed it. Unset if it never exited by itself.
+                      format: int64
+                    stdout:
+                      type: string
+                      description: 'Its standard output: at most 32 KiB, from the head and the tail, with a line that says
+                        what was cut.'
+                    stderr:
+                      type: string
+                      description: Its standard error, bounded in the same way.
+                    stdoutBytes:
+                      type: integer
+                      description: How many bytes it wrote to standard output.
+                      format: int64
+                    stderrBytes:
+                      type: integer
+                      description: How many bytes it wrote to standard error.
+                      format: int64
+                    durationMs:
+                      type: integer
+                      description: How long it ran, in milliseconds.
+                      format: int64
+                  required:
+                  - name
+                  type: object
+                type: array
+                description: One for each setup step, shaped like `results`.
+              dodResults:
+                items:
+                  properties:
+                    phase:
+                      description: The criterion's phase.
+                      type: string
+                    criterion:
+                      description: The criterion's name.
+                      type: string
+                    subject:
+                      type: string
+                      description: What was checked.
+                    result:
+                      description: PASS only for a run that passed with no deferral.
+                      enum:
+                      - PASS
+                      - FAIL
+                      type: string
+                    verifiedAt:
+                      description: When it was decided.
+                      type: string
+                    witnessesDigest:
+                      type: string
+                      description: SHA-256 over the digests of the setup steps and witnesses, so that a gate can pin them.
+                    detail:
+                      description: The evidence, and for a FAIL its `cause`.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - phase
+                  - criterion
+                  - result
+                  - verifiedAt
+                  - detail
+                  type: object
+                type: array
+                description: What it decided. Written with the verdict, whole.
+              digest:
+                type: string
+                description: The digest of its AuditRecord, once the pod is gone and that is closed. An ERROR run has none.
             type: object
             description: What the operator observed.
             default:
@@ -1678,6 +2741,28 @@ rules:
   - create
   - patch
 - apiGroups:
+  - witnessbox.dev
+  resources:
+  - auditrecords
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - delete
+- apiGroups:
+  - admissionregistration.k8s.io
+  resources:
+  - validatingadmissionpolicies
+  - validatingadmissionpolicybindings
+  resourceNames:
+  - witnessbox
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
   - ''
   resources:
   - pods
@@ -1721,6 +2806,8 @@ rules:
   - networkpolicies
   verbs:
   - create
+  - list
+  - watch
 - apiGroups:
   - networking.k8s.io
   resources:
@@ -1763,6 +2850,7 @@ rules:
   resources:
   - sandboxes
   - witnessruns
+  - auditrecords
   verbs:
   - get
   - list
@@ -1865,6 +2953,26 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
+  name: witnessbox-proof
+  namespace: witnessbox-system
+  labels:
+    app.kubernetes.io/part-of: witnessbox
+    app.kubernetes.io/instance: witnessbox
+    app.kubernetes.io/version: 0.1.0
+rules:
+- apiGroups:
+  - witnessbox.dev
+  resources:
+  - witnessruns
+  verbs:
+  - create
+  - list
+  - watch
+  - delete
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
   name: witnessbox-operator
   namespace: witnessbox-system
   labels:
@@ -1944,6 +3052,24 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
+  name: witnessbox-proof
+  namespace: witnessbox-system
+  labels:
+    app.kubernetes.io/part-of: witnessbox
+    app.kubernetes.io/instance: witnessbox
+    app.kubernetes.io/version: 0.1.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: witnessbox-proof
+subjects:
+- kind: ServiceAccount
+  name: witnessbox-proof
+  namespace: witnessbox-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
   name: witnessbox-operator
   namespace: witnessbox-system
   labels:
@@ -2015,6 +3141,13 @@ spec:
   - name: proxy
     port: 3128
     targetPort: proxy
+  - name: canary
+    port: 7007
+    targetPort: canary
+  - name: canary-udp
+    port: 7007
+    targetPort: canary-udp
+    protocol: UDP
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -2036,6 +3169,8 @@ spec:
       labels:
         app.kubernetes.io/name: witnessbox
         app.kubernetes.io/component: gateway
+      annotations:
+        checksum/ca: e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855
     spec:
       serviceAccountName: witnessbox-gateway
       enableServiceLinks: false
@@ -2056,14 +3191,23 @@ spec:
           containerPort: 3128
         - name: canary
           containerPort: 7007
+        - name: canary-udp
+          containerPort: 7007
+          protocol: UDP
+        - name: control
+          containerPort: 7008
         - name: monitoring
           containerPort: 9090
         resources:
           limits:
-            memory: 512Mi
+            memory: 1Gi
           requests:
             cpu: 100m
             memory: 96Mi
+        volumeMounts:
+        - name: ca
+          mountPath: /etc/witnessbox
+          readOnly: true
         image: example.org/witnessbox/server:0.1.0
         securityContext:
           allowPrivilegeEscalation: false
@@ -2093,6 +3237,24 @@ spec:
           value: witnessbox-system
         - name: WITNESSBOX_LOG_LEVEL
           value: info
+        - name: WITNESSBOX_POD_NAME
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.name
+        - name: WITNESSBOX_CA_FILE
+          value: /etc/witnessbox/ca.crt
+        - name: WITNESSBOX_NO_PROXY
+          value: '[]'
+        - name: WITNESSBOX_DENIED_RANGES
+          value: '[]'
+        - name: WITNESSBOX_MAX_CONNECTIONS_PER_SANDBOX
+          value: '128'
+        - name: WITNESSBOX_IDLE_TIMEOUT
+          value: 5m
+      volumes:
+      - name: ca
+        configMap:
+          name: witnessbox-ca
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -2116,6 +3278,8 @@ spec:
       labels:
         app.kubernetes.io/name: witnessbox
         app.kubernetes.io/component: operator
+      annotations:
+        checksum/ca: e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855
     spec:
       serviceAccountName: witnessbox-operator
       enableServiceLinks: false
@@ -2138,6 +3302,10 @@ spec:
           requests:
             cpu: 100m
             memory: 128Mi
+        volumeMounts:
+        - name: ca
+          mountPath: /etc/witnessbox
+          readOnly: true
         image: example.org/witnessbox/server:0.1.0
         securityContext:
           allowPrivilegeEscalation: false
@@ -2179,5 +3347,122 @@ spec:
           value: 30s
         - name: WITNESSBOX_IMAGE_PULL_TIMEOUT
           value: 2m
+        - name: WITNESSBOX_AUDIT_RETENTION
+          value: 30d
+        - name: WITNESSBOX_AUDIT_MAX_RECORDS
+          value: '1000'
+        - name: WITNESSBOX_CA_FILE
+          value: /etc/witnessbox/ca.crt
         - name: WITNESSBOX_DEFAULT_CLASS
-          value: '{"defaults":{"resources":{"cpu":"1","memory":"512Mi","pids":256,"scratchSize":"1Gi","tmpSize":"64Mi"}},"limits":{"claimNames":["sandbox-*"],"images":["*"],"resources":{"cpu":"4","memory":"8Gi","pids":1024,"scratchSize":"10Gi","tmpSize":"1Gi"},"secretNames":["sandbox-*"],"ttl":"24h"},"requiredGuards":["network","filesystem","privileges","processes","supervisor"]}'
+          value: '{"defaults":{"resources":{"cpu":"1","memory":"512Mi","pids":256,"scratchSize":"1Gi","tmpSize":"64Mi"}},"limits":{"claimNames":["sandbox-*"],"egress":[{"host":"*"}],"images":["*"],"resources":{"cpu":"4","memory":"8Gi","pids":1024,"scratchSize":"10Gi","tmpSize":"1Gi"},"secretNames":["sandbox-*"],"ttl":"24h"},"requiredGuards":["network","filesystem","privileges","processes","supervisor"]}'
+      volumes:
+      - name: ca
+        configMap:
+          name: witnessbox-ca
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: witnessbox
+  labels:
+    app.kubernetes.io/part-of: witnessbox
+    app.kubernetes.io/instance: witnessbox
+    app.kubernetes.io/version: 0.1.0
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - pods
+      - pods/ephemeralcontainers
+      - pods/resize
+    - apiGroups:
+      - ''
+      apiVersions:
+      - '*'
+      operations:
+      - CONNECT
+      resources:
+      - pods/exec
+      - pods/attach
+      - pods/portforward
+      - pods/proxy
+    - apiGroups:
+      - ''
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      - DELETE
+      resources:
+      - resourcequotas
+    - apiGroups:
+      - networking.k8s.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      - DELETE
+      resources:
+      - networkpolicies
+    - apiGroups:
+      - witnessbox.dev
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      - DELETE
+      resources:
+      - auditrecords
+  matchConditions:
+  - name: concerns-witnessbox
+    expression: 'request.resource.resource == ''auditrecords'' || (request.operation == ''CONNECT'' ? request.name.matches(''^((https?)?:)?wbx-'')
+      : [object, oldObject].exists(each, each != null && (request.resource.resource == ''pods'' ? each.metadata.name.startsWith(''wbx-'')
+      || (has(each.metadata.labels) && ''witnessbox.dev/sandbox'' in each.metadata.labels) : each.metadata.name in [''witnessbox'',
+      ''witnessbox-admission-probe''])))'
+  variables:
+  - name: user
+    expression: request.userInfo.username
+  - name: trusted
+    expression: variables.user == 'system:serviceaccount:witnessbox-system:witnessbox-operator' || variables.user in ['system:kube-controller-manager',
+      'system:serviceaccount:kube-system:namespace-controller', 'system:serviceaccount:kube-system:generic-garbage-collector']
+      || authorizer.group('witnessbox.dev').resource('sandboxes').namespace(request.namespace).check('bypass').allowed()
+  - name: onlyAnnotates
+    expression: request.operation == 'UPDATE' && object.spec == oldObject.spec && object.metadata.?labels == oldObject.metadata.?labels
+      && object.metadata.?finalizers == oldObject.metadata.?finalizers && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
+      && object.metadata.?annotations[?'witnessbox.dev/owner'] == oldObject.metadata.?annotations[?'witnessbox.dev/owner']
+  validations:
+  - expression: '!(request.operation == ''CREATE'' && object.metadata.name == ''witnessbox-admission-probe'')'
+    message: this name is how the operator sees that the policy is in force
+    reason: Forbidden
+  - expression: request.resource.resource != 'pods' || variables.onlyAnnotates || variables.trusted
+    message: pods named wbx-* or labelled witnessbox.dev/sandbox are Witnessbox's to make, change and enter; create a Sandbox
+      instead, or ask for the verb bypass on sandboxes
+    reason: Forbidden
+  - expression: request.resource.resource == 'pods' || variables.trusted || (request.operation == 'DELETE' && has(namespaceObject.metadata.deletionTimestamp))
+    message: AuditRecords, and the NetworkPolicy and ResourceQuota named witnessbox, are Witnessbox's to write; ask an administrator,
+      who needs the verb bypass on sandboxes
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: witnessbox
+  labels:
+    app.kubernetes.io/part-of: witnessbox
+    app.kubernetes.io/instance: witnessbox
+    app.kubernetes.io/version: 0.1.0
+spec:
+  policyName: witnessbox
+  validationActions:
+  - Deny

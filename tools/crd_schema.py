@@ -5,14 +5,15 @@ from typing import Any
 from pydantic import BaseModel
 
 from witnessbox.api import names
+from witnessbox.api.audit_record import AuditRecord
 from witnessbox.api.sandbox import Sandbox
 from witnessbox.api.sandbox_class import SandboxClass
 from witnessbox.api.witness_run import WitnessRun
 
 Schema = dict[str, Any]
-Resource = type[Sandbox | WitnessRun | SandboxClass]
+Resource = type[Sandbox | WitnessRun | SandboxClass | AuditRecord]
 
-RESOURCES: tuple[Resource, ...] = (Sandbox, WitnessRun, SandboxClass)
+RESOURCES: tuple[Resource, ...] = (Sandbox, WitnessRun, SandboxClass, AuditRecord)
 
 
 def _column(name: str, path: str, kind: str = "string", *, wide: bool = False) -> Schema:
@@ -36,8 +37,16 @@ _COLUMNS = {
     "Sandbox": [_PHASE, _column("Expires", ".status.expiresAt"), *_OWNER_COLUMNS],
     "WitnessRun": [_PHASE, _column("Verdict", ".status.verdict"), *_OWNER_COLUMNS],
     "SandboxClass": [_column("Runtime", ".spec.runtimeClassName"), _column("Max TTL", ".spec.limits.ttl"), _AGE],
+    "AuditRecord": [
+        _column("Owner", ".spec.owner.name"),
+        _column("End", ".spec.end.reason"),
+        _column("Blocked", ".spec.counts.BLOCKED", "integer"),
+        _column("Complete", ".spec.complete", "boolean"),
+        _AGE,
+        _column("Digest", ".status.digest", wide=True),
+    ],
 }
-_SHORT_NAMES = {"Sandbox": "wbx", "WitnessRun": "wrun", "SandboxClass": "wbxclass"}
+_SHORT_NAMES = {"Sandbox": "wbx", "WitnessRun": "wrun", "SandboxClass": "wbxclass", "AuditRecord": "wrec"}
 
 
 def structural_schema(model: type[BaseModel]) -> Schema:
@@ -51,7 +60,9 @@ def structural_schema(model: type[BaseModel]) -> Schema:
     if not root["required"]:
         del root["required"]
         properties["spec"]["default"] = {}  # Or removing the whole spec would get round its rules.
-    if "status" in properties:
+    if model is AuditRecord:
+        properties["status"]["default"] = {}  # For the rule on its digest.
+    elif "status" in properties:
         # kstatus takes a resource with no status for ready.
         properties["status"]["default"] = {"observedGeneration": -1}
     return root
@@ -64,7 +75,7 @@ def definition(resource: Resource) -> Schema:
         "served": True,
         "storage": True,
         "additionalPrinterColumns": _COLUMNS[resource.kind],
-        **({"subresources": {"status": {}}} if "status" in schema["properties"] else {}),
+        **({"subresources": {"status": {}}} if resource in (Sandbox, WitnessRun) else {}),
         "schema": {"openAPIV3Schema": schema},
     }
     return {

@@ -9,6 +9,7 @@ import yaml
 
 from crd_schema import RESOURCES, definition, structural_schema
 from reference import field_table, reason_table
+from witnessbox.api.audit_record import AuditRecord
 from witnessbox.api.sandbox import Sandbox
 from witnessbox.api.sandbox_class import SandboxClass
 from witnessbox.api.witness_run import WitnessRun
@@ -49,7 +50,7 @@ def generated() -> Iterator[tuple[Path, str]]:
         yield CHART / f"templates/crds/{resource.plural}.yaml", text
 
     helm = [str(ROOT / ".cluster/bin/helm"), "template", "witnessbox", str(CHART), "--namespace", "witnessbox-system"]
-    rendered = subprocess.run(helm, check=True, stdout=subprocess.PIPE, text=True).stdout
+    rendered = subprocess.run([*helm, "--skip-tests"], check=True, stdout=subprocess.PIPE, text=True).stdout
     documents = [NAMESPACE, *filter(None, yaml.safe_load_all(rendered))]
     yield ROOT / "manifests/install.yaml", NOTICE + "---\n".join(map(_yaml, documents))
 
@@ -62,15 +63,29 @@ def generated() -> Iterator[tuple[Path, str]]:
         ROOT / "docs/sandbox.md",
         {
             "spec": field_table(sandbox["spec"], "", ("env[].valueFrom.configMapKeyRef",)),
-            "status": field_table(sandbox["status"], "", ("conditions", "plan.resources", "result")),
+            "status": field_table(
+                sandbox["status"],
+                "",
+                ("conditions", "plan.resources", "plan.egress", "egress", "audit.latest", "result"),
+            ),
         },
     )
     yield _with_tables(
         ROOT / "docs/witnessrun.md",
-        {"spec": field_table(run["spec"], "", ("sandbox",)), "status": field_table({"properties": run_status}, "")},
+        {
+            "spec": field_table(run["spec"], "", ("sandbox", "setup[].egress")),
+            "status": field_table({"properties": run_status}, "", ("setup",)),
+        },
     )
-    closed = ("namespaceSelector", "defaults", "limits.resources", "appArmorProfile")
+    closed = ("namespaceSelector", "defaults", "limits.resources", "limits.egress", "appArmorProfile")
     yield _with_tables(ROOT / "docs/sandboxclass.md", {"spec": field_table(sandbox_class["spec"], "", closed)})
+    record = structural_schema(AuditRecord)["properties"]["spec"]
+    nested = tuple(record["properties"])
+    tables = {
+        "event": field_table(record["properties"]["events"]["items"], ""),
+        "record": field_table(record, "", nested),
+    }
+    yield _with_tables(ROOT / "docs/audit.md", tables)
     yield _with_tables(ROOT / "docs/status.md", {"reasons": reason_table()})
 
 

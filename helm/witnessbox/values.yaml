@@ -17,7 +17,7 @@ gateway:
   replicas: 1
   resources:
     requests: {cpu: 100m, memory: 96Mi}
-    limits: {memory: 512Mi}
+    limits: {memory: 1Gi}
 
 sandboxes:
   # How long a network plugin may take to enforce the policy on a new pod.
@@ -32,6 +32,31 @@ sandboxes:
     limits.cpu: 200
     limits.memory: 100Gi
 
+egress:
+  # An http:// or https:// proxy that the gateway must itself go through.
+  upstreamProxy: ""
+  # A Secret in the release's namespace, with its `username` and `password`.
+  upstreamProxySecret: ""
+  # Hosts that are dialled directly all the same, such as *.corp.example.org.
+  noProxy: []
+  # PEM certificates that sandboxes, and the gateway for its upstream, trust besides the usual ones.
+  caBundle: ""
+  # CIDR ranges that no sandbox reaches, whatever its class says.
+  deniedRanges: []
+  maxConnectionsPerSandbox: 128
+  idleTimeout: 5m
+
+# Closed AuditRecords are pruned by both. Each DoD criterion's latest result is kept whatever its age.
+audit:
+  retention: 30d
+  maxRecordsPerNamespace: 1000
+
+# `witnessbox verify-isolation`, for `helm test` and on a schedule.
+isolationProof:
+  schedule: "" # Such as "0 * * * *". Empty: never.
+  namespace: "" # Where it runs and its result is kept. Default: the release's.
+  sandboxClassName: default
+
 # The SandboxClass `default`, which the operator applies when it starts.
 defaultClass:
   create: true
@@ -45,3 +70,5 @@ defaultClass:
       ttl: 24h
       secretNames: [sandbox-*]
       claimNames: [sandbox-*]
+      # A ceiling: a sandbox reaches only the hosts that it lists, and only at public addresses.
+      egress: [{host: "*"}]

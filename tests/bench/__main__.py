@@ -9,26 +9,31 @@ import sys
 import time
 from contextlib import closing
 
-from bench import workloads
+from bench import flood, workloads
 from cluster import Cluster
 from e2e.harness import Tenant
 
-# What is measured, its baseline, and the highest ratio of their medians that is acceptable.
-COMPARISONS = [("Cold run, one trivial witness", workloads.cold_run, workloads.job, 0.6)]
+
+def start_up(tenant, rounds):
+    runs, jobs, jitter = [], [], random.Random(0)
+    for _ in range(rounds + 1):
+        for work, times in ((workloads.cold_run, runs), (workloads.job, jobs)):
+            # The kubelet looks at its containers once a second. Without this, every round meets the same phase.
+            time.sleep(jitter.random())
+            times.append(work(tenant))
+    return runs[1:], jobs[1:]  # The first use of a namespace and of an image is not typical.
 
 
-def measure(rounds):
-    samples = {work: [] for _, *pair, _ in COMPARISONS for work in pair}
-    jitter = random.Random(0)
-    with closing(Tenant(Cluster.current())) as tenant:
-        for work in samples:
-            work(tenant)  # The first use of a namespace and of an image is not typical.
-        for _ in range(rounds):
-            for work, times in samples.items():
-                # The kubelet looks at its containers once a second. Without this, every round meets the same phase.
-                time.sleep(jitter.random())
-                times.append(work(tenant))
-    return samples
+def beside_a_flood(tenant, _rounds):
+    quiet = flood.request_times(tenant)
+    return flood.request_times_during_a_flood(tenant), quiet
+
+
+# What is measured beside its baseline, and the highest ratio of their medians that is acceptable, if there is one.
+COMPARISONS = [
+    ("Cold run, one trivial witness", start_up, 0.6),
+    ("Proxy request beside a flood", beside_a_flood, None),
+]
 
 
 def summary(times):
@@ -41,22 +46,22 @@ def main():
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
 
-    samples, rows = measure(options.rounds), []
-    for title, work, baseline, target in COMPARISONS:
-        ours, theirs = summary(samples[work]), summary(samples[baseline])
-        ratio = ours["median"] / theirs["median"]
-        rows.append({"work": title, "seconds": ours, "baselineSeconds": theirs, "ratio": ratio, "target": target})
+    rows = []
+    with closing(Tenant(Cluster.current())) as tenant:
+        for title, measure, target in COMPARISONS:
+            ours, theirs = map(summary, measure(tenant, options.rounds))
+            ratio = ours["median"] / theirs["median"]
+            rows.append({"work": title, "seconds": ours, "baselineSeconds": theirs, "ratio": ratio, "target": target})
     if options.json:
         print(json.dumps(rows, indent=2))
     else:
-        print(f"{'WORK':34}{'MEDIAN':>8}{'P95':>8}{'BASELINE':>10}{'P95':>8}{'RATIO':>7}{'TARGET':>8}")
+        print(f"{'WORK':32}{'MEDIAN':>12}{'P95':>12}{'BASELINE':>12}{'P95':>12}{'RATIO':>7}{'TARGET':>8}")
         for row in rows:
-            ours, theirs = row["seconds"], row["baselineSeconds"]
-            print(
-                f"{row['work']:34}{ours['median']:7.2f}s{ours['p95']:7.2f}s{theirs['median']:9.2f}s"
-                f"{theirs['p95']:7.2f}s{row['ratio']:7.2f}{row['target']:8.2f}"
+            times = "".join(
+                f"{1000 * each:9.2f} ms" for key in ("seconds", "baselineSeconds") for each in row[key].values()
             )
-    sys.exit(any(row["ratio"] > row["target"] for row in rows))
+            print(f"{row['work']:32}{times}{row['ratio']:7.2f}{row['target'] or '':>8}")
+    sys.exit(any(row["target"] and row["ratio"] > row["target"] for row in rows))
 
 
 if __name__ == "__main__":

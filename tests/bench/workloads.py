@@ -18,7 +18,8 @@ def job(tenant):
 def cold_run(tenant):
     spec = {"witnesses": [{"name": "trivial", "command": TRIVIAL}]}
     seconds, run = _time_until(tenant, "WitnessRun", spec, lambda run: run["status"].get("verdict"))
-    assert (run["status"]["verdict"], run["status"]["guards"]["absent"]) == ("PASS", []), run["status"]
+    assert run["status"]["verdict"] == "PASS", run["status"]
+    assert set(run["status"]["guards"]["absent"]) <= {"node"}, run["status"]
     return seconds
 
 

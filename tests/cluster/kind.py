@@ -67,6 +67,9 @@ class Kind:
         else:
             say(f"Docker does not answer. When it does, remove the old node with: docker rm --force {CONTAINER}")
 
+    def ctr(self, *args: str) -> str:
+        return run("docker", "exec", CONTAINER, "ctr", "--namespace=k8s.io", *args).stdout
+
     def write_file(self, path: Path, content: bytes, mode: int) -> None:
         script = 'mkdir -p "$(dirname "$1")" && base64 -d > "$1" && chmod "$2" "$1"'
         command = ("docker", "exec", "--interactive", CONTAINER, "sh", "-c", script, "sh", path, f"{mode:o}")

@@ -1,3 +1,5 @@
 sandboxes:
   proofTimeout: 10s
   imagePullTimeout: 8s
+audit:
+  maxRecordsPerNamespace: 30

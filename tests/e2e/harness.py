@@ -18,6 +18,7 @@ EXAMPLES = ROOT / "manifests/examples"
 WITNESSBOX = str(Path(sys.executable).with_name("witnessbox"))
 
 _GROUPS = {
+    "AuditRecord": API_VERSION,
     "Sandbox": API_VERSION,
     "SandboxClass": API_VERSION,
     "WitnessRun": API_VERSION,
@@ -73,6 +74,10 @@ def verdicts(run):
     return {name: result.get("verdict") for name, result in results(run).items()}
 
 
+def events(record, action):
+    return [event for event in record["spec"]["events"] if event["action"] == action]
+
+
 def python(code, name="check", **fields):
     return {"name": name, "language": "python", "code": code, **fields}
 
@@ -120,7 +125,7 @@ class Kube:
         return None if response.status_code == 404 else _checked(response)
 
     def list(self, kind, **params):
-        return self.request("GET", self.url(kind), params=params)["items"]
+        return [{"kind": kind, **item} for item in self.request("GET", self.url(kind), params=params)["items"]]
 
     def patch(self, resource, patch, subresource=""):
         url = self.url(resource["kind"], resource["metadata"]["name"]) + subresource
@@ -146,8 +151,18 @@ class Kube:
     def wait_gone(self, resource):
         until(lambda: self.refresh(resource) is None, f"{resource['metadata']['name']} to go")
 
+    def log(self, pod_name, container="sandbox"):
+        return self.http.get(f"{self.url('Pod', pod_name)}/log", params={"container": container}, timeout=30).text
+
     def kubectl(self, *arguments, **options):
         return self.cluster.kubectl("--namespace", self.namespace or "default", *arguments, **options)
+
+    def helm(self, *arguments, input=None):
+        scope = ["--kubeconfig", self.cluster.kubeconfig, "--namespace", self.namespace]
+        command = [self.cluster.bin / "helm", *scope, *arguments]
+        finished = subprocess.run(command, input=input, capture_output=True, text=True)
+        assert finished.returncode == 0, finished.stdout + finished.stderr
+        return finished.stdout
 
 
 class Tenant(Kube):
@@ -184,15 +199,21 @@ class Tenant(Kube):
             resource, lambda found: found["status"].get("finishedAt") and not found["metadata"].get("finalizers")
         )
 
+    def record(self, resource):
+        """Its AuditRecord, once that is closed. The resource itself may be gone."""
+
+        def closed():
+            found = self.list("AuditRecord", labelSelector=f"witnessbox.dev/sandbox={resource['metadata']['uid']}")
+            return found and found[0]["status"].get("digest") and found[0]
+
+        return until(closed, f"the record of {resource['metadata']['name']} to close")
+
     def pod_of(self, resource):
         name = self.wait(resource, lambda found: found["status"].get("podName"))["status"]["podName"]
         return self.get("Pod", name)
 
     def sandbox_pods(self):
         return self.list("Pod", labelSelector="witnessbox.dev/sandbox")
-
-    def log(self, pod_name, container="sandbox"):
-        return self.http.get(f"{self.url('Pod', pod_name)}/log", params={"container": container}, timeout=30).text
 
     def logged(self, sandbox, text):
         pod_name = self.pod_of(sandbox)["metadata"]["name"]

@@ -1,6 +1,9 @@
 """Stops and starts the installed operator and gateway."""
 
+import json
 from contextlib import contextmanager
+
+from prometheus_client.parser import text_string_to_metric_families
 
 from e2e.harness import condition, until
 
@@ -16,6 +19,29 @@ class Server:
         command = ["exec", f"deploy/witnessbox-{self.component}", "--", "python3", "-c", code, *arguments]
         return self.system.kubectl(*command).stdout
 
+    def log_lines(self):
+        texts = (self.system.log(pod["metadata"]["name"], self.component) for pod in self.pods())
+        return [json.loads(line) for text in texts for line in text.splitlines()]
+
+    def metrics(self):
+        """Each sample, by its name and its labels' values in the order of the labels' names."""
+        (pod,) = self.pods()
+        text = self.system.http.get(self.system.url("Pod", f"{pod['metadata']['name']}:9090/proxy/metrics")).text
+        samples = (sample for family in text_string_to_metric_families(text) for sample in family.samples)
+        return {(each.name, *(value for _, value in sorted(each.labels.items()))): each.value for each in samples}
+
+    def kill(self):
+        """With no chance to say goodbye. Returns when another has taken its place."""
+        (pod,) = self.pods()
+        self.system.cluster.kill_container(pod["status"]["containerStatuses"][0]["containerID"])
+        self.system.wait(pod, lambda found: found["status"]["containerStatuses"][0]["restartCount"])
+        self.replace()  # Or the next kill would meet the kubelet's back-off.
+
+    def replace(self):
+        """Stops it cleanly, and returns when another is ready."""
+        with self.stopped():
+            pass
+
     @contextmanager
     def stopped(self):
         deployment = self.system.get("Deployment", f"witnessbox-{self.component}")
@@ -27,6 +53,31 @@ class Server:
         finally:
             self.system.patch(deployment, {"spec": {"replicas": replicas}})
             until(lambda: self._ready() == replicas, f"the {self.component} to start")
+
+    @contextmanager
+    def closed_port(self, port):
+        """Takes a port out of the chart's own NetworkPolicy, so that nobody reaches it."""
+        policy = self.system.get("NetworkPolicy", f"witnessbox-{self.component}")
+        ports = [each for each in policy["spec"]["ingress"][0]["ports"] if each["port"] != port]
+        self.system.patch(policy, {"spec": {"ingress": [{"ports": ports}]}})
+        try:
+            yield
+        finally:
+            self.system.patch(policy, {"spec": policy["spec"]})
+
+    @contextmanager
+    def with_name_server(self, address):
+        deployment = self.system.get("Deployment", f"witnessbox-{self.component}")
+
+        def restart_with(**spec):
+            with self.stopped():
+                self.system.patch(deployment, {"spec": {"template": {"spec": spec}}})
+
+        restart_with(dnsPolicy="None", dnsConfig={"nameservers": [address]})
+        try:
+            yield
+        finally:
+            restart_with(dnsPolicy="ClusterFirst", dnsConfig=None)
 
     def _ready(self):
         return sum(condition(pod).get("status") == "True" for pod in self.pods())

@@ -64,7 +64,10 @@ def test_the_table_shows_each_witness_and_their_output_stays_text(tenant):
         (["capsules", "--witness", "nope"], 2, "There are: citations_cover_claims, pr_review_covers_risks."),
         (["nowhere"], 2, "nowhere does not exist"),
         (["--class", "nope", "--", "true"], 2, 'there is no class "nope"'),
-        (["--timeout", "soon", "--", "true"], 2, "spec.timeout"),
+        (["--timeout", "10", "--", "true"], 2, "must be a duration such as 90s"),
+        (["--class", "", "--", "true"], 2, "spec.sandbox.sandboxClassName"),
+        (["--setup", "exit 1", "--", "true"], 3, "SetupFailed"),
+        (["-n", "a/b", "--", "true"], 2, "cannot name a namespace"),
         (["--no-such-flag"], 2, "No such option"),
         (["--image", "localhost:1/missing:1", "--", "true"], 3, "ImagePullFailed"),
         (["--kubeconfig", "/nonexistent", "--", "true"], 3, "gives no cluster"),
@@ -189,3 +192,10 @@ def test_the_edit_role_is_enough_and_the_view_role_is_not(tenant, tmp_path, role
     finished = tenant.cli("run", "capsules", "--kubeconfig", str(tmp_path / "config"))
 
     assert finished.returncode == code, finished.stderr
+
+
+def test_output_that_cannot_be_written_is_not_taken_for_a_fail(tenant):
+    with open("/dev/full", "w") as full:
+        finished = tenant.cli("run", "--no-workspace", "--json", "--", "true", stdout=full)
+
+    assert (finished.returncode, "No space left" in finished.stderr) == (3, True)

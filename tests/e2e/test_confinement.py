@@ -49,24 +49,17 @@ def test_another_pod_and_the_api_server_are_out_of_reach(tenant, cluster):
 import socket
 print(json.dumps({{name: attempt(socket.create_connection, target, 2) for name, target in {targets}.items()}}))
 """
-    seen = observed(tenant.run(python(code)))
+    assert observed(tenant.run(python(code))) == {"pod": "EACCES", "api": "EACCES"}
 
-    assert seen["pod"] == "TimeoutError"
-    assert seen["api"] == "TimeoutError" or cluster.is_kind  # Plugins differ on traffic to the node itself.
-    control = tenant.kubectl("exec", server["metadata"]["name"], "--", "python3", "-c", code).stdout
-    assert json.loads(control) == {"pod": "done", "api": "done"}
-
-
-def test_the_proxy_refuses_and_says_so(tenant):
-    run = tenant.run(
-        shell("curl -sS http://example.org/", "plain"),
-        shell("curl -sS https://example.org/", "tunnel"),
-        python("import socket; socket.getaddrinfo('kubernetes.default.svc.cluster.local', 443)", "dns"),
+    # An administrator's exec is outside the connection log, and so meets the NetworkPolicy itself.
+    sandbox = tenant.reaches(tenant.sandbox(), "Running")
+    past_the_log, control = (
+        json.loads(tenant.kubectl("exec", pod, "--", "python3", "-c", code).stdout)
+        for pod in (sandbox["status"]["podName"], server["metadata"]["name"])
     )
-
-    assert "this sandbox has no network" in results(run)["plain"]["stdout"]
-    assert "403" in results(run)["tunnel"]["stderr"]
-    assert "gaierror" in results(run)["dns"]["stderr"]
+    assert past_the_log["pod"] == "TimeoutError"
+    assert (past_the_log["api"] == "done") == ("node" in sandbox["status"]["guards"]["absent"])
+    assert control == {"pod": "done", "api": "done"}
 
 
 def test_there_is_no_token_and_no_trace_of_the_cluster(tenant, cluster):
@@ -146,9 +139,7 @@ for number in range(1, 65):
     os.kill(1, number)
     attempt(os.kill, -1, number)
 libc.sigqueue(1, signal.SIGTERM, 0)
-with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as route:
-    route.connect((os.environ["HTTP_PROXY"].split("/")[2].split(":")[0], 1))
-    own_address = route.getsockname()[0]
+own_address = socket.gethostbyname(socket.gethostname())
 seen = {
     **{name: attempt(open, f"/proc/1/{name}", "rb") for name in ("environ", "mem", "maps")},
     "stdout": attempt(open, "/proc/1/fd/1", "w"),

@@ -16,13 +16,12 @@ def test_work_goes_on_and_deadlines_hold_while_the_operator_is_down(tenant, oper
     overdue = tenant.start_run(shell("sleep 600"), timeout="15s")
     expiring = tenant.sandbox(command=["sleep", "600"], ttl="15s")
     resumed, overdue, expiring = (tenant.reaches(each, "Running") for each in (resumed, overdue, expiring))
-    until(lambda: sleepers(tenant, overdue) and sleepers(tenant, resumed), "the witnesses to start")
+    until(lambda: all(sleepers(tenant, each) for each in (resumed, overdue, expiring)), "the witnesses to start")
 
     with operator.stopped():
         queued = tenant.start_run(shell("true"))
         tenant.kubectl("exec", resumed["status"]["podName"], "--", "touch", "/scratch/go")
-        tenant.wait(tenant.pod_of(expiring), lambda pod: pod["status"]["phase"] == "Succeeded")
-        until(lambda: not sleepers(tenant, overdue), "the supervisor to end the overdue witness")
+        until(lambda: not (sleepers(tenant, overdue) or sleepers(tenant, expiring)), "the supervisors to end them")
         assert tenant.refresh(queued)["status"] == {"observedGeneration": -1}
 
     assert results(tenant.ended(resumed))["count"]["stdout"] == "ran\n"
@@ -41,3 +40,5 @@ def test_a_pod_whose_owner_vanished_meanwhile_is_removed(tenant, operator):
         assert "deletionTimestamp" not in tenant.refresh(pod)["metadata"]
 
     tenant.wait_gone(pod)
+    record = tenant.record(sandbox)["spec"]
+    assert (record["end"]["reason"], record["complete"]) == ("Deleted", False)

@@ -111,7 +111,7 @@ def test_over_quota_a_run_waits_and_says_so_while_ordinary_pods_are_untouched(te
     large = {"sandboxClassName": new_class(), "resources": {"memory": "60Gi"}}  # The chart's quota is 100Gi.
     first = tenant.reaches(tenant.sandbox(**large), "Running")
     patient = tenant.reaches(tenant.start_run(shell("true"), sandbox=large), "QuotaExceeded")
-    impatient = tenant.run(shell("true"), sandbox=large, timeout="5s")
+    impatient = tenant.run(shell("true"), sandbox=large, timeout="10s")
 
     assert (patient["status"]["phase"], condition(patient, "Reconciling")["status"]) == ("Pending", "True")
     assert "limits.memory" in message(patient)

@@ -74,7 +74,7 @@ def test_only_its_own_token_opens_a_run_and_only_for_a_clients_requests(tenant):
     async def act(run, api):
         with pytest.raises(ClusterError, match="turned the request down"):
             await Run(api, run.manifest, "another token").upload(iter([archive("intruder")]))
-        start = messages.Start(True, "/", "", {}, {}, [messages.Witness("early", command=["true"])])
+        start = messages.Start(True, "/", messages.Proxy(""), {}, {}, [messages.Witness("early", command=["true"])])
         async with open_tunnel(api, run.resource, run.token, Listener.SUPERVISOR) as tunnel:
             await tunnel.send(start)
             assert (await tunnel.receive()).cause == "AccessDenied"

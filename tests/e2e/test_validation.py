@@ -15,6 +15,8 @@ NO_POD = {"sandboxClassName": "missing"}
         ({"witnesses": [{"name": "a"}]}, "set exactly one of command, code"),
         ({"witnesses": [{**TRUE, "command": ["true"]}]}, "set exactly one of command, code"),
         ({"witnesses": [{"name": "a", "code": "1"}]}, "code and language go together"),
+        ({"witnesses": [TRUE], "dod": {"phase": "P9", "criterion": "SANDBOX_ISOLATION"}}, "is reserved for builtin"),
+        ({"witnesses": [TRUE], "sandbox": {"workspace": {"git": {"url": "https://a:b@example.org/"}}}}, "git.url"),
         ({"witnesses": [TRUE, TRUE]}, "Duplicate value"),
         ({"witnesses": [TRUE], "timeout": "soon"}, "spec.timeout"),
         ({"witnesses": [TRUE], "sandbox": {"resources": {"memory": "1GB"}}}, "spec.sandbox.resources.memory"),
@@ -35,12 +37,14 @@ def test_a_run_cannot_be_changed(tenant):
         tenant.patch(run, {"spec": {"timeout": "1h"}})
 
 
-def test_of_a_sandbox_only_the_ttl_can_be_changed(tenant):
+def test_a_sandboxs_ttl_can_be_changed_and_its_pod_cannot(tenant):
     sandbox = tenant.sandbox(**NO_POD, command=["true"])
 
     for change in ({"command": ["false"]}, {"command": None}, {"image": "other"}, {"resources": {"pids": 9}}, None):
         with pytest.raises(Rejected, match="cannot be changed; create a new Sandbox"):
             tenant.patch(sandbox, {"spec": change})
+    with pytest.raises(Rejected, match="only a WitnessRun can take an upload"):
+        tenant.sandbox(workspace={"upload": {}})
     assert tenant.patch(sandbox, {"spec": {"ttl": "5m"}})["spec"]["ttl"] == "5m"
 
 
@@ -61,3 +65,15 @@ def test_a_malformed_class_is_refused_with_the_cause(new_class, spec, cause):
 
 def test_kubectl_explain_describes_a_field(cluster):
     assert "Processes and threads at once" in cluster.kubectl("explain", "wrun.spec.sandbox.resources.pids").stdout
+
+
+def test_a_sandboxs_egress_can_only_shrink(tenant):
+    sandbox = tenant.sandbox(**NO_POD, egress=[{"host": "*.example.org"}])
+
+    for wider in ({"host": "example.org"}, {"host": "*"}, {"host": "a.example.org", "ports": [22]}):
+        with pytest.raises(Rejected, match="egress can only shrink"):
+            tenant.patch(sandbox, {"spec": {"egress": [wider]}})
+    for narrower in ([{"host": "a.example.org", "ports": [443]}], [], None):
+        assert tenant.patch(sandbox, {"spec": {"egress": narrower}})["spec"].get("egress") == narrower
+    with pytest.raises(Rejected, match="egress can only shrink"):
+        tenant.patch(sandbox, {"spec": {"egress": [{"host": "a.example.org"}]}})

@@ -29,7 +29,7 @@ def test_all_four_languages_and_a_command_run(tenant):
         "Finished": "True",
     }
     held = ["network", "filesystem", "privileges", "processes", "supervisor"]
-    assert run["status"]["guards"] == {"held": held, "absent": []}
+    assert run["status"]["guards"]["held"][:6] == [*held, "connectionLog"]
 
 
 def test_each_verdict_rule(tenant):
@@ -44,6 +44,7 @@ def test_each_verdict_rule(tenant):
         shell("echo begun; sleep 600", "slow", timeout="1s"),
         {"name": "missing", "command": ["no-such-program"]},
         shell("""echo '{"status": "FAIL"}'; echo done""", "mentions-fail"),
+        shell("""(sleep 0.2; echo '{"status": "FAIL"}') &""", "says-fail-through-a-child"),
     )
 
     assert verdicts(run) == {
@@ -57,6 +58,7 @@ def test_each_verdict_rule(tenant):
         "slow": "TIMEOUT",
         "missing": "ERROR",
         "mentions-fail": "PASS",
+        "says-fail-through-a-child": "FAIL",
     }
     assert [results(run)[name]["exitCode"] for name in ("non-zero", "signal")] == [3, 139]
     assert results(run)["slow"]["stdout"] == "begun\n"
@@ -121,7 +123,7 @@ def test_an_image_without_python_gets_the_same_guards(tenant, cluster, workspace
     run = tenant.run(shell(code), python("pass", "needs-python"), sandbox=sandbox)
 
     assert verdicts(run) == {"check": "PASS", "needs-python": "ERROR"}
-    assert run["status"]["guards"]["absent"] == []
+    assert set(run["status"]["guards"]["absent"]) <= {"node"}  # That one depends on the network plugin.
     assert results(run)["check"]["stdout"] == ("from the workspace" if workspace else "")
     assert results(run)["check"]["stderr"].count("Read-only file system") == 3
     assert "Permission denied" in results(run)["check"]["stderr"]

@@ -60,7 +60,7 @@ def test_a_broken_file_stops_the_run_unless_a_pattern_leaves_it_out(tmp_path):
         load(root, CapsuleQuery("capsules", ids=["a"]))
 
 
-@pytest.mark.parametrize("path", [".", "file.yaml", "folder", "folder/x.yaml", "loop/../folder"])
+@pytest.mark.parametrize("path", ["file.yaml", "folder", "folder/x.yaml", "loop/../folder"])
 def test_links_out_of_the_workspace_are_refused(tmp_path, path):
     root = write(tmp_path, {"outside/x.yaml": "id: x", "work/a.yaml": "id: a"}) / "work"
     (root / "file.yaml").symlink_to("../outside/x.yaml")
@@ -68,6 +68,23 @@ def test_links_out_of_the_workspace_are_refused(tmp_path, path):
     (root / "loop").symlink_to("loop")
     with pytest.raises(Failed, match=r"leads out of the workspace|has no file or folder"):
         load(str(root), CapsuleQuery(path))
+
+
+def test_a_search_refuses_a_file_that_leads_out_of_the_workspace(tmp_path):
+    root = write(tmp_path, {"outside/x.yaml": "id: x", "work/a.yaml": "id: a"}) / "work"
+    (root / "file.yaml").symlink_to("../outside/x.yaml")
+    with pytest.raises(Failed, match="leads out of the workspace"):
+        load(str(root), CapsuleQuery("."))
+
+
+@pytest.mark.parametrize("path", [".", "capsules"])
+@pytest.mark.parametrize("target", ["../../docs", "../../../outside"])
+def test_a_link_to_a_folder_among_capsules_is_refused(tmp_path, path, target):
+    root = write(write(tmp_path, {"outside/x.yaml": "id: x"}) / "work", FILES)
+    (root / "capsules/sub/more").symlink_to(target)
+    with pytest.raises(Failed, match=r"^capsules/sub/more is a link to a folder") as raised:
+        load(str(root), CapsuleQuery(path))
+    assert raised.value.failure.cause == "InvalidCapsule"
 
 
 def test_links_within_the_workspace_are_followed(tmp_path):

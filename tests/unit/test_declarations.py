@@ -74,3 +74,22 @@ def test_an_unreadable_result_is_an_error(value, problem):
     with pytest.raises(Failed, match=problem) as raised:
         read(f'{{"status": "FAIL", "x": {value}}}')
     assert raised.value.failure.cause == "ResultUnreadable"
+
+
+@pytest.mark.parametrize(
+    "stdout",
+    [
+        '10%\r\x1b[K{"status": "FAIL"}\x1b(B\x1b[m',
+        '10%\r99%\r{"status": "FAIL"}',
+        '\x1b[1;31m{"status": "FAIL"}\x1b[0m\n',
+        'log\n{"status": "\x1b[38;5;196mFAIL\x1b[m"}\n\x1b[0m',
+        '\x1b[1m{\r\n  \x1b[34m"status"\x1b[0m: "FAIL"\r\n}',
+        'log\n{"status": "FAIL", "why": "a\tb"}',
+    ],
+)
+def test_a_result_is_read_as_a_terminal_shows_it_however_it_is_cut(stdout):
+    assert {read(stdout, chunk=chunk).status for chunk in range(1, len(stdout) + 1)} == {"FAIL"}
+
+
+def test_a_deferral_in_colour_is_read():
+    assert read("wait\r\x1b[33menvironment-limited: no GPU\x1b[0m", chunk=2) == Declaration(deferred=True)

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from unit.files import write
 from witnessbox.client.archive import Folder
+from witnessbox.client.errors import InputRefused
 
 NAMES = ["b", "ab", "a.log", "B", "1", "#a", "!a", "a ", " a", "[a]", "*", "-", "é", "a\nb"]
 FOLDERS = ["", "a/", "a/a/", "a/a/c/", "c/", "c/a/"]
@@ -107,3 +108,30 @@ def test_a_pattern_with_many_stars_ends(tmp_path):
     deep = "a/" * 40 + "a"
     write(tmp_path, {".gitignore": f".*\n{'*a' * 30}*b\n{'**/a/' * 20}b", "a" * 200: "", deep: ""})
     assert uploaded(tmp_path) == {"a" * 200, deep}
+
+
+@pytest.mark.parametrize(
+    ("ignored", "path", "left_out"),
+    [
+        ("*.YML", "capsules", "capsules/b.YML"),
+        ("c.yaml", "./capsules/", "capsules/sub/c.yaml"),
+        ("c.yaml", ".", "capsules/sub/c.yaml"),
+        ("*.md", "capsules", None),
+        ("d.yaml", "capsules", None),
+        ("c.yaml", "capsules/a.yaml", None),
+    ],
+)
+def test_an_ignored_capsule_is_refused(tmp_path, ignored, path, left_out):
+    names = ["capsules/a.yaml", "capsules/b.YML", "capsules/sub/c.yaml", "capsules/notes.md", "capsules-old/d.yaml"]
+    folder = Folder.scan(write(tmp_path, {**dict.fromkeys(names, ""), ".witnessboxignore": ignored}))
+    if left_out is None:
+        folder.check_has_all_capsules(path)
+    else:
+        with pytest.raises(InputRefused, match=f"^{left_out} is among the capsules"):
+            folder.check_has_all_capsules(path)
+
+
+def test_an_ignored_folder_of_capsules_is_refused(tmp_path):
+    write(tmp_path, {"capsules/a.yaml": "", "capsules/build/b.yaml": "", ".witnessboxignore": "build/"})
+    with pytest.raises(InputRefused, match=r"^capsules/build"):
+        Folder.scan(tmp_path).check_has_all_capsules("capsules")

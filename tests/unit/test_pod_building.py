@@ -7,7 +7,7 @@ from unit.factories import RUNNER, UID, pod_of, sandbox, secret_env, volume, wit
 from witnessbox.builders.namespace import network_policy, resource_quota
 from witnessbox.builders.pod import pod_name
 
-OPEN = {"images": ["*"], "secretNames": ["*"], "claimNames": ["*"]}
+OPEN = {"images": ["*"], "secretNames": ["*"], "claimNames": ["*"], "egress": [{"host": "*"}]}
 WRITABLE = ["/tmp", "/var/tmp", "/dev/shm", "/scratch"]
 
 
@@ -35,10 +35,12 @@ def test_every_container_is_locked_down():
         "runAsNonRoot": True,
         "runAsUser": UID,
         "runAsGroup": UID,
+        "sysctls": [{"name": "net.ipv4.ip_unprivileged_port_start", "value": "0"}],
         "seccompProfile": {"type": "RuntimeDefault"},
     }
     assert (spec["automountServiceAccountToken"], spec["enableServiceLinks"]) == (False, False)
     assert (spec["restartPolicy"], spec["dnsPolicy"], spec["priorityClassName"]) == ("Never", "None", "sandboxes")
+    assert spec["dnsConfig"] == {"nameservers": ["127.0.0.53"]}
     locked = {"allowPrivilegeEscalation": False, "readOnlyRootFilesystem": True, "capabilities": {"drop": ["ALL"]}}
     containers = [*spec["initContainers"], *spec["containers"]]
     assert [(each["name"], each["image"], each["securityContext"]) for each in containers] == [
@@ -117,6 +119,19 @@ def test_only_writable_paths_of_the_workspace_are_writable(paths, writable, read
 def test_only_the_sidecar_sees_the_source(source):
     container, sidecar = spec_of(workspace=source)["containers"]
     assert (mounts(container, True), mounts(sidecar, True)) == (["/work"], ["/.witnessbox-source"])
+
+
+@pytest.mark.parametrize(("secret", "credential"), [(None, []), ("deploy-key", ["/.witnessbox-credential"])])
+def test_a_repository_and_its_credential_are_the_sidecars_alone(secret, credential):
+    spec = spec_of(image="other", workspace={"git": {"url": "https://git.example.org/a", "secretName": secret}})
+    (installer,), (container, sidecar) = spec["initContainers"], spec["containers"]
+    assert (mounts(sidecar, False), mounts(sidecar, True)) == (["/work", "/.witnessbox-source"], credential)
+    assert not {"source", "credential"} & {
+        each["name"] for each in container["volumeMounts"] + installer["volumeMounts"]
+    }
+    assert "deploy-key" not in json.dumps([installer, container, sidecar])
+    assert not spec.get("shareProcessNamespace")
+    assert volumes(spec).get("credential") == (secret and {"secret": {"secretName": secret, "defaultMode": 0o444}})
 
 
 def test_a_claim_is_listed_once_and_read_only():

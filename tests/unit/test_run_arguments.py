@@ -85,6 +85,51 @@ def test_capsules_are_named_as_the_sandbox_sees_them(tmp_path, path):
     assert spec["capsules"] == {"path": "checks", "files": ["checks/*.yaml"]}
 
 
+def test_egress_setup_and_dod_flags_reach_the_resource():
+    spec = spec_of(
+        command=["ls"],
+        allow=["*.example.org", "example.org:8443", "[2001:db8::1]:443", "2001:db8::1"],
+        setup=["pip install a", "make"],
+        setup_allow=["packages.example.org"],
+        dod="p3/no_secrets",
+        subject="3f2a1c9",
+    )
+    assert spec["sandbox"]["egress"] == [
+        {"host": "*.example.org"},
+        {"host": "example.org", "ports": [8443]},
+        {"host": "[2001:db8::1]", "ports": [443]},
+        {"host": "2001:db8::1"},
+    ]
+    assert spec["setup"] == [
+        {"command": ["sh", "-c", "pip install a"], "egress": [{"host": "packages.example.org"}]},
+        {"command": ["sh", "-c", "make"], "egress": [{"host": "packages.example.org"}]},
+    ]
+    assert spec["dod"] == {"phase": "P3", "criterion": "NO_SECRETS", "subject": "3f2a1c9"}
+    assert spec_of(command=["ls"], setup=["make"])["setup"] == [{"command": ["sh", "-c", "make"]}]
+
+
+@pytest.mark.parametrize(
+    ("text", "source"),
+    [
+        ("https://example.org/a.git", {"url": "https://example.org/a.git"}),
+        ("https://example.org/a.git@fix/b@2", {"url": "https://example.org/a.git", "ref": "fix/b@2"}),
+        ("https://example.org/a.git@", {"url": "https://example.org/a.git", "ref": ""}),
+        ("https://me@example.org/a.git", {"url": "https://me@example.org/a.git"}),
+    ],
+)
+def test_git_takes_the_place_of_the_upload(text, source):
+    manifest, folder = build_run(RunArguments(capsules=Path("theirs"), git=text, git_secret="key", writable=["out"]))
+    workspace = {"git": {**source, "secretName": "key"}, "writablePaths": ["out"]}
+    assert (folder, manifest["spec"]["sandbox"]) == (None, {"workspace": workspace})
+    assert manifest["spec"]["capsules"] == {"path": "theirs"}
+
+
+def test_an_empty_flag_is_kept_and_not_defaulted():
+    spec = spec_of(command=["ls"], no_workspace=True, class_name="", image="", memory="", timeout="")
+    assert spec["sandbox"] == {"sandboxClassName": "", "image": "", "resources": {"memory": ""}}
+    assert spec["timeout"] == ""
+
+
 def test_flags_go_on_top_of_a_file():
     spec = spec_of(file=FILE, env=["A=flag"], command=["ls"])
     assert spec["sandbox"] == {"env": [{"name": "B", "value": "file"}, {"name": "A", "value": "flag"}]}
@@ -118,6 +163,14 @@ def test_with_a_file_nothing_is_uploaded_unasked(workspace, arguments, folder):
         ({"command": ["ls"], "witness_names": ["a"]}, "choose among capsules"),
         ({"command": ["ls"], "env": ["NEVER_SET"]}, "Write -e NEVER_SET=VALUE"),
         ({"file": FILE, "writable": ["."]}, "--writable needs a workspace"),
+        ({"command": ["ls"], "git_secret": "a"}, "--git-secret is the credential for --git"),
+        ({"command": ["ls"], "git": "https://example.org/a", "upload": Path()}, "Keep one"),
+        ({"command": ["ls"], "git": "https://example.org/a", "no_workspace": True}, "Keep one"),
+        ({"command": ["ls"], "allow": ["https://example.org"]}, "is not a host"),
+        ({"command": ["ls"], "setup_allow": ["example.org"]}, "--setup-allow opens a host for --setup"),
+        ({"command": ["ls"], "dod": "P3"}, "write PHASE/CRITERION"),
+        ({"command": ["ls"], "dod": ""}, "write PHASE/CRITERION"),
+        ({"command": ["ls"], "subject": "abc"}, "Add --dod"),
         ({"file": Path("missing.yaml")}, "missing.yaml cannot be read: No such file"),
     ],
 )

@@ -150,3 +150,27 @@ def test_a_ttl_raised_past_the_limit_is_held_to_it():
     transitions.run(raised, plan, "pod-uid", NOW)
     assert plan.expires_at == NOW + timedelta(hours=2)
     assert "held to the class's limits.ttl of 7200 s" in raised.status.condition("Ready").message
+
+
+WITH_SETUP = Planned([], [WitnessId("a", None, "digest-a")], [WitnessId("setup[0]", None, "digest-s")])
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "failure", "verdict", "reason", "setup", "witness"),
+    [
+        ([PASSED, Outcome(1, 0)], None, "PASS", "Passed", "PASS", "PASS"),
+        ([PASSED, Outcome(1, 1)], None, "FAIL", "WitnessFailed", "PASS", "FAIL"),
+        ([PASSED, Outcome(1, 0, deferred=True)], None, "SKIP", "Skipped", "PASS", "SKIP"),
+        ([PASSED], None, "FAIL", "WitnessFailed", "PASS", "ERROR"),
+        ([Outcome(0, 1)], Failure(Cause.SETUP_FAILED, "No."), "ERROR", "SetupFailed", "FAIL", "ERROR"),
+        ([Outcome(0, failure=TIMEOUT)], TIMEOUT, "ERROR", "Timeout", "TIMEOUT", "ERROR"),
+        ([PASSED, Outcome(1, failure=TIMEOUT)], TIMEOUT, "FAIL", "Timeout", "PASS", "TIMEOUT"),
+    ],
+)
+def test_a_setup_step_is_no_witness(outcomes, failure, verdict, reason, setup, witness):
+    run = running(witness_run())
+    transitions.record(run, Progress(WITH_SETUP, outcomes[:1]))
+    transitions.finish(run, Progress(WITH_SETUP, outcomes, Ended(failure)), NOW)
+    assert (run.status.verdict, state(run)[1]) == (verdict, reason)
+    assert [(each.name, each.digest, each.verdict) for each in run.status.setup] == [("setup[0]", "digest-s", setup)]
+    assert [(each.name, each.digest, each.verdict) for each in run.status.results] == [("a", "digest-a", witness)]

@@ -31,7 +31,7 @@ WITNESS = WitnessId("check", "capsule")
         (0, '{"status": "PASS"}\n{"status": "FAIL"}', "FAIL", "Declared"),
         (0, '{"status": "SKIP"}', "SKIP", "Declared"),
         (0, 'a log line\n{"status": "SKIP"}\n', "SKIP", "Declared"),
-        (0, "a log line\nenvironment-limited: no GPU\n", "SKIP", "Declared"),
+        (0, "a log line\nenvironment-limited: no GPU\n", "SKIP", "Deferred"),
     ],
 )
 def test_exit_code_and_stdout_decide(exit_code, stdout, verdict, reason):

@@ -11,6 +11,9 @@ spec:
   template:
     metadata:
       labels: {{- include "witnessbox.selector" "gateway" | nindent 8 }}
+      annotations:
+        # The bundle is read once, at the start.
+        checksum/ca: {{ .Values.egress.caBundle | sha256sum | quote }}
     spec:
       serviceAccountName: witnessbox-gateway
       {{- include "witnessbox.podSecurity" . | nindent 6 }}
@@ -21,9 +24,33 @@ spec:
             - {name: api, containerPort: 8080}
             - {name: proxy, containerPort: 3128}
             - {name: canary, containerPort: 7007}
+            - {name: canary-udp, containerPort: 7007, protocol: UDP}
+            - {name: control, containerPort: 7008}
             - {name: monitoring, containerPort: 9090}
           resources: {{- toYaml .Values.gateway.resources | nindent 12 }}
+          volumeMounts:
+            - {name: ca, mountPath: /etc/witnessbox, readOnly: true}
           {{- include "witnessbox.server" . | nindent 10 }}
+            - name: WITNESSBOX_POD_NAME
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - {name: WITNESSBOX_CA_FILE, value: /etc/witnessbox/ca.crt}
+            {{- with .Values.egress }}
+            - {name: WITNESSBOX_NO_PROXY, value: {{ toJson .noProxy | quote }}}
+            - {name: WITNESSBOX_DENIED_RANGES, value: {{ toJson .deniedRanges | quote }}}
+            - {name: WITNESSBOX_MAX_CONNECTIONS_PER_SANDBOX, value: {{ int .maxConnectionsPerSandbox | quote }}}
+            - {name: WITNESSBOX_IDLE_TIMEOUT, value: {{ .idleTimeout | quote }}}
+            {{- with .upstreamProxy }}
+            - {name: WITNESSBOX_UPSTREAM_PROXY, value: {{ quote . }}}
+            {{- end }}
+            {{- with .upstreamProxySecret }}
+            - name: WITNESSBOX_UPSTREAM_USERNAME
+              valueFrom: {secretKeyRef: {name: {{ quote . }}, key: username}}
+            - name: WITNESSBOX_UPSTREAM_PASSWORD
+              valueFrom: {secretKeyRef: {name: {{ quote . }}, key: password}}
+            {{- end }}
+            {{- end }}
+      volumes:
+        - {name: ca, configMap: {name: witnessbox-ca}}
 ---
 apiVersion: v1
 kind: Service
@@ -36,6 +63,8 @@ spec:
   ports:
     - {name: api, port: 8080, targetPort: api}
     - {name: proxy, port: 3128, targetPort: proxy}
+    - {name: canary, port: 7007, targetPort: canary}
+    - {name: canary-udp, port: 7007, targetPort: canary-udp, protocol: UDP}
 ---
 # The canary must be open to everyone: a sandbox that cannot reach it is then held back by its own policy alone.
 apiVersion: networking.k8s.io/v1
@@ -49,4 +78,4 @@ spec:
     matchLabels: {{- include "witnessbox.selector" "gateway" | nindent 6 }}
   policyTypes: [Ingress]
   ingress:
-    - ports: [{port: 7007}, {port: 3128}, {port: 8080}, {port: 9090}]
+    - ports: [{port: 7007}, {port: 7007, protocol: UDP}, {port: 7008}, {port: 3128}, {port: 8080}, {port: 9090}]

@@ -17,6 +17,8 @@ spec:
   template:
     metadata:
       labels: {{- include "witnessbox.selector" "operator" | nindent 8 }}
+      annotations:
+        checksum/ca: {{ .Values.egress.caBundle | sha256sum | quote }}
     spec:
       serviceAccountName: witnessbox-operator
       {{- include "witnessbox.podSecurity" . | nindent 6 }}
@@ -26,6 +28,8 @@ spec:
           ports:
             - {name: monitoring, containerPort: 9090}
           resources: {{- toYaml .Values.operator.resources | nindent 12 }}
+          volumeMounts:
+            - {name: ca, mountPath: /etc/witnessbox, readOnly: true}
           {{- include "witnessbox.server" . | nindent 10 }}
             - name: WITNESSBOX_RUNNER_IMAGE
               value: {{ include "witnessbox.image" (list . .Values.runnerImage) | quote }}
@@ -34,8 +38,13 @@ spec:
             - {name: WITNESSBOX_UID_RANGE, value: {{ .Values.sandboxes.uidRange | quote }}}
             - {name: WITNESSBOX_PROOF_TIMEOUT, value: {{ .Values.sandboxes.proofTimeout | quote }}}
             - {name: WITNESSBOX_IMAGE_PULL_TIMEOUT, value: {{ .Values.sandboxes.imagePullTimeout | quote }}}
+            - {name: WITNESSBOX_AUDIT_RETENTION, value: {{ .Values.audit.retention | quote }}}
+            - {name: WITNESSBOX_AUDIT_MAX_RECORDS, value: {{ int .Values.audit.maxRecordsPerNamespace | quote }}}
+            - {name: WITNESSBOX_CA_FILE, value: /etc/witnessbox/ca.crt}
             {{- if .Values.defaultClass.create }}
             - name: WITNESSBOX_DEFAULT_CLASS
               # The kubelet would expand $(NAME), and halve $$.
               value: {{ toJson .Values.defaultClass.spec | replace "$" "$$" | quote }}
             {{- end }}
+      volumes:
+        - {name: ca, configMap: {name: witnessbox-ca}}

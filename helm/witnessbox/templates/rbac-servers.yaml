@@ -35,12 +35,17 @@ rules:
   {{- if .Values.defaultClass.create }}
   - {apiGroups: [witnessbox.dev], resources: [sandboxclasses], resourceNames: [default], verbs: [create, patch]}
   {{- end }}
+  - {apiGroups: [witnessbox.dev], resources: [auditrecords], verbs: [get, list, watch, create, update, delete]}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    resourceNames: [witnessbox]
+    verbs: [get, list, watch]
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, delete]}
   - {apiGroups: [""], resources: [namespaces], verbs: [get]}
   - {apiGroups: [""], resources: [events], verbs: [create, list]}
   - {apiGroups: [""], resources: [resourcequotas], verbs: [create]}
   - {apiGroups: [""], resources: [resourcequotas], resourceNames: [witnessbox], verbs: [get, update]}
-  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [create]}
+  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [create, list, watch]}
   - {apiGroups: [networking.k8s.io], resources: [networkpolicies], resourceNames: [witnessbox], verbs: [get, update]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

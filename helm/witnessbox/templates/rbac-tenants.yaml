@@ -6,7 +6,7 @@ metadata:
     {{- include "witnessbox.labels" . | nindent 4 }}
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
-  - {apiGroups: [witnessbox.dev], resources: [sandboxes, witnessruns], verbs: [get, list, watch]}
+  - {apiGroups: [witnessbox.dev], resources: [sandboxes, witnessruns, auditrecords], verbs: [get, list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -13,14 +13,16 @@ _LONGEST_SECONDS = 50 * 365 * 86400  # Within the 32 bits of activeDeadlineSecon
 _SUFFIXES: dict[str, Decimal | int] = {"m": Decimal("0.001"), "": 1}
 _SUFFIXES |= {letter: 1000**power for power, letter in enumerate("kMGTPE", 1)}
 _SUFFIXES |= {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", 1)}
-_QUANTITY = r"^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$"
+OBJECT_NAME = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+DURATION = r"^([0-9]{1,9}(\.[0-9]{1,3})?(ms|s|m|h|d))+$"
+QUANTITY = r"^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$"
 
-Duration = Annotated[str, StringConstraints(max_length=32, pattern=r"^([0-9]{1,9}(\.[0-9]{1,3})?(ms|s|m|h|d))+$")]
+Duration = Annotated[str, StringConstraints(max_length=32, pattern=DURATION)]
 Quantity = Annotated[
-    int | Annotated[str, StringConstraints(pattern=_QUANTITY)],
-    WithJsonSchema({"x-kubernetes-int-or-string": True, "pattern": _QUANTITY, "maxLength": 32}),
+    int | Annotated[str, StringConstraints(pattern=QUANTITY)],
+    WithJsonSchema({"x-kubernetes-int-or-string": True, "pattern": QUANTITY, "maxLength": 32}),
 ]
-ObjectName = Annotated[str, StringConstraints(max_length=253, pattern=r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$")]
+ObjectName = Annotated[str, StringConstraints(max_length=253, pattern=OBJECT_NAME)]
 Name = Annotated[str, StringConstraints(min_length=1, max_length=253)]
 Path = Annotated[str, StringConstraints(min_length=1, max_length=1024)]
 Command = Annotated[list[Annotated[str, StringConstraints(max_length=100_000)]], Field(min_length=1, max_length=1024)]

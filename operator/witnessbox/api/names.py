@@ -10,7 +10,13 @@ DEFAULT_CLASS = "default"
 # On a Sandbox or WitnessRun.
 TOKEN_ANNOTATION = f"{GROUP}/token-sha256"
 RETIRED_LABEL = f"{GROUP}/retired"  # Holds the resource's own uid once it has ended and its pod is gone.
+PHASE_LABEL = f"{GROUP}/phase"  # Set with the one above.
 DELETE_AT_ANNOTATION = f"{GROUP}/delete-at"
+
+# On an AuditRecord, which also has a pod's SANDBOX_LABEL and OWNER_ANNOTATION.
+DOD_LABEL_PREFIX = f"dod.{GROUP}/"  # Followed by PHASE.CRITERION.
+DOD_ANNOTATION = f"{GROUP}/dod"
+CLOSED_AT_ANNOTATION = f"{GROUP}/closed-at"
 
 # On a sandbox pod.
 POD_PREFIX = "wbx-"
@@ -26,6 +32,7 @@ NAMESPACE_OBJECT = "witnessbox"
 COMPONENT_LABEL = "app.kubernetes.io/component"
 SERVER_LABELS = {"app.kubernetes.io/name": "witnessbox"}
 GATEWAY_SERVICE = "witnessbox-gateway"
+ADMISSION_POLICY = "witnessbox"
 KEY_SECRET = "witnessbox-key"
 
 TOKEN_HEADER = "X-Witnessbox-Token"  # Not Authorization, which the API server's proxy strips.
@@ -33,4 +40,5 @@ GATEWAY_API_PORT = 8080
 GATEWAY_API_PORT_NAME = "api"
 PROXY_PORT = 3128
 CANARY_PORT = 7007
+CONTROL_PORT = 7008
 MONITORING_PORT = 9090

@@ -42,6 +42,12 @@ class Reason(StrEnum):
         Outlook.WAITING,
         "A control of the network proof failed, so silence proves nothing. Ends after `proofTimeout`.",
     )
+    ADMISSION_POLICY_MISSING = (
+        "AdmissionPolicyMissing",
+        Outlook.WAITING,
+        "The chart's admission policy is not in force.",
+    )
+    AUDIT_UNAVAILABLE = "AuditUnavailable", Outlook.WAITING, "The cluster refuses the AuditRecord."
     WAITING_FOR_UPLOAD = "WaitingForUpload", Outlook.WAITING, "The pod is proven, and its workspace has not arrived."
 
     CLASS_NOT_FOUND = "ClassNotFound", Outlook.REFUSED, "The SandboxClass does not exist."
@@ -57,6 +63,9 @@ class Reason(StrEnum):
     WITNESS_FAILED = "WitnessFailed", Outlook.FAILED, "A witness ended in FAIL, TIMEOUT or ERROR."
     EXITED_NON_ZERO = "ExitedNonZero", Outlook.FAILED, "A witness or a Sandbox's command exited non-zero."
     DECLARED = "Declared", Outlook.FAILED, "A witness's own output says FAIL, ERROR or SKIP."
+    DEFERRED = "Deferred", Outlook.FAILED, "A witness's last line begins with `environment-limited:`."
+    SETUP_FAILED = "SetupFailed", Outlook.FAILED, "A setup step did not exit 0."
+    CLONE_FAILED = "CloneFailed", Outlook.FAILED, "git could not fetch the workspace."
     CANNOT_START = "CannotStart", Outlook.FAILED, "A witness or command lacks its program, language or code."
     RESULT_UNREADABLE = "ResultUnreadable", Outlook.FAILED, "A witness's JSON result is too large or deep to read."
     TIMEOUT = "Timeout", Outlook.FAILED, "A witness or the run went past its `timeout`."
@@ -65,11 +74,14 @@ class Reason(StrEnum):
     SCRATCH_FULL = "ScratchFull", Outlook.FAILED, "User code filled `resources.scratchSize`."
     UPLOAD_INTERRUPTED = "UploadInterrupted", Outlook.FAILED, "The client went away in mid-upload."
     GUARD_ABSENT = "GuardAbsent", Outlook.FAILED, "A required guard did not hold inside the pod."
+    ISOLATION_FAILED = "IsolationFailed", Outlook.FAILED, "The full proof of `builtin: SandboxIsolation` did not hold."
+    POLICY_CONFLICT = "PolicyConflict", Outlook.FAILED, "Another NetworkPolicy opens the pod, or its own was changed."
     POD_REJECTED = "PodRejected", Outlook.FAILED, "The API server or an admission controller refused the pod."
     POD_ALTERED = "PodAltered", Outlook.FAILED, "The admitted pod is not the pod that the operator asked for."
     EVICTED = "Evicted", Outlook.FAILED, "The pod was evicted or preempted."
     POD_LOST = "PodLost", Outlook.FAILED, "The pod was deleted or stopped. It is never made again."
     DELETED = "Deleted", Outlook.FAILED, "The resource was deleted before it ended."
+    STOPPED = "Stopped", Outlook.FAILED, "A witness was killed because its run ended for another reason."
     INTERNAL_ERROR = "InternalError", Outlook.FAILED, "A fault in Witnessbox."
 
 

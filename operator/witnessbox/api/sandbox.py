@@ -5,7 +5,7 @@ from typing import ClassVar
 from pydantic import ConfigDict, Field
 
 from witnessbox.api.base import Metadata, Model, rules
-from witnessbox.api.sandbox_spec import ClassChoice, Contents, Lifetime
+from witnessbox.api.sandbox_spec import DEFAULT_PORTS, ClassChoice, Contents, Lifetime
 from witnessbox.api.status import Output, Status
 
 _IMMUTABLE = ("sandboxClassName", "image", "command", "env", "resources", "workspace", "volumes")
@@ -17,8 +17,24 @@ def _unchanged(field: str) -> tuple[str, str]:
     return rule, f"{field} cannot be changed; create a new Sandbox"
 
 
+def _ports(rule: str) -> str:
+    return f"(has({rule}.ports) ? {rule}.ports : {DEFAULT_PORTS})"
+
+
+_ONLY_SHRINKS = (
+    f"!has(self.egress) || self.egress.all(new, has(oldSelf.egress) && oldSelf.egress.exists(old, "
+    "(old.host == new.host || (old.host.startsWith('*') && new.host.endsWith(old.host.substring(1)))) && "
+    f"{_ports('new')}.all(port, port in {_ports('old')})))",
+    "egress can only shrink; create a new Sandbox to allow more",
+)
+_NO_UPLOAD = (
+    "!has(self.workspace) || !has(self.workspace.upload)",
+    "only a WitnessRun can take an upload; choose another source for the workspace",
+)
+
+
 class SandboxSpec(Lifetime, Contents, ClassChoice):
-    model_config = ConfigDict(json_schema_extra=rules(*map(_unchanged, _IMMUTABLE)))
+    model_config = ConfigDict(json_schema_extra=rules(*map(_unchanged, _IMMUTABLE), _ONLY_SHRINKS, _NO_UPLOAD))
 
 
 class SandboxStatus(Status):
@@ -34,6 +50,6 @@ class Sandbox(Model):
 
     metadata: Metadata
     spec: SandboxSpec = Field(default_factory=SandboxSpec)
-    """What to run. Every field is optional, and only ttl can be changed."""
+    """What to run. Every field is optional, and only ttl and egress can be changed."""
     status: SandboxStatus = Field(default_factory=SandboxStatus)
     """What the operator observed."""

@@ -4,8 +4,8 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import ConfigDict, Field, StringConstraints
 
-from witnessbox.api.base import Duration, Metadata, Model, Name, ObjectName, Opaque, Path, Quantity, rules
-from witnessbox.api.sandbox_spec import Contents, Lifetime, Resources
+from witnessbox.api.base import Duration, Metadata, Model, Name, ObjectName, Opaque, Path, Quantity, keyed_by, rules
+from witnessbox.api.sandbox_spec import Contents, Egress, Lifetime, Port, Resources
 from witnessbox.wire.messages import Guard
 
 LabelValue = Annotated[str, StringConstraints(max_length=63)]
@@ -50,9 +50,22 @@ class Limits(Model):
     ttl: Duration | None = None
     """The longest ttl of a Sandbox and timeout of a run. Default: 24h."""
     secret_names: Patterns | None = None
-    """Globs of the Secrets that env may read. Unset: none."""
+    """Globs of the Secrets that env and a git workspace may read. Unset: none."""
     claim_names: Patterns | None = None
     """Globs of the PersistentVolumeClaims that a workspace or volume may read. Unset: none."""
+    egress: Egress | None = None
+    """The ceiling for the egress of sandboxes and setup steps, and for the hosts of git workspaces. Unset: none."""
+    private_ranges: list[Name] | None = Field(None, max_length=64)
+    """CIDR ranges that are not public, and that an allowed host may resolve into all the same. Unset: none."""
+
+
+class IsolationTarget(Model):
+    name: str = Field(min_length=1, max_length=63)
+    """Names the attempt."""
+    address: str = Field(max_length=45, pattern=r"^([0-9.]+|[0-9a-f:]*:[0-9a-f:]*)$")
+    """An IP address, as a sandbox has no DNS."""
+    port: Port
+    """A TCP port, which the operator must be able to reach."""
 
 
 class Profile(Model):
@@ -100,6 +113,8 @@ class SandboxClassSpec(Model):
     required_guards: list[Guard] | None = Field(None, max_length=16)
     """Guards that must be observed before user code starts. The others are only reported. Default: network,
     filesystem, privileges, processes and supervisor."""
+    isolation_targets: list[IsolationTarget] | None = Field(None, max_length=16, json_schema_extra=keyed_by("name"))
+    """More that the full isolation proof must fail to reach. Default: none."""
     runtime_class_name: ObjectName | None = None
     """A RuntimeClass, such as gVisor or Kata, for when sharing the node's kernel is not enough."""
     seccomp_profile: Profile | None = None

@@ -7,6 +7,19 @@ from pydantic import ConfigDict, Field, StringConstraints
 from witnessbox.api.base import Command, Duration, Model, ObjectName, Path, Quantity, exactly_one_of, keyed_by, rules
 
 Image = Annotated[str, StringConstraints(max_length=512, pattern=r"^[A-Za-z0-9][-A-Za-z0-9._:/@+]*$")]
+Port = Annotated[int, Field(ge=1, le=65535)]
+
+DEFAULT_PORTS = [80, 443]
+
+
+class EgressRule(Model):
+    host: str = Field(min_length=1, max_length=253)
+    """A name, an address, *.example.org for every name below that, or * for every name."""
+    ports: list[Port] | None = Field(None, min_length=1, max_length=16)
+    """TCP ports. Default: 80 and 443."""
+
+
+Egress = Annotated[list[EgressRule], Field(max_length=64)]
 
 
 class KeyReference(Model):
@@ -65,13 +78,23 @@ class ClaimSource(Model):
     its files."""
 
 
+class GitSource(Model):
+    url: str = Field(max_length=1024, pattern=r"^https?://[^/@\s*]+(/[!-~]*)?$")
+    """An HTTP or HTTPS URL, without a credential. The class's limits.egress must allow its host, which is then open
+    to the sidecar alone."""
+    ref: str | None = Field(None, max_length=253, pattern=r"^[A-Za-z0-9_][-A-Za-z0-9_./+@]*$")
+    """A branch, a tag or a full commit id. Only that commit is fetched, without submodules. Default: HEAD."""
+    secret_name: ObjectName | None = None
+    """A Secret with the keys username and password, or token, which user code never sees. The class must allow it."""
+
+
 class UploadSource(Model):
     pass
 
 
 class Workspace(Model):
     model_config = ConfigDict(
-        json_schema_extra=rules(exactly_one_of("files", "configMap", "persistentVolumeClaim", "upload"))
+        json_schema_extra=rules(exactly_one_of("files", "configMap", "persistentVolumeClaim", "git", "upload"))
     )
 
     files: dict[str, Annotated[str, StringConstraints(max_length=2**19)]] | None = Field(None, max_length=1000)
@@ -80,8 +103,10 @@ class Workspace(Model):
     """One file for each key of a ConfigMap."""
     persistent_volume_claim: ClaimSource | None = None
     """The contents of a claim, which user code never sees itself."""
+    git: GitSource | None = None
+    """One commit of a repository."""
     upload: UploadSource | None = None
-    """Set to {} to wait for the folder that `witnessbox run` sends."""
+    """For a run: set to {} to wait for the folder that `witnessbox run` sends."""
     writable_paths: list[Path] | None = Field(None, max_length=32)
     """Folders of the copy that user code may change, relative to /work, or "." for all. Missing ones are made."""
 
@@ -107,6 +132,9 @@ class Contents(Model):
     """A private, read-only copy at /work, where user code starts. Without one it starts in /scratch."""
     volumes: list[Volume] | None = Field(None, max_length=16, json_schema_extra=keyed_by("mountPath"))
     """Claims that are mounted read-only, and not copied."""
+    egress: Egress | None = None
+    """The hosts that user code may reach, through the proxy. Built-in default: none. On a live Sandbox it can only
+    shrink."""
 
 
 class ClassChoice(Model):

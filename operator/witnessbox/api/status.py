@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from witnessbox.api.audit_event import AuditEvent
 from witnessbox.api.base import Model, Opaque, keyed_by
 from witnessbox.api.sandbox_spec import Resources
 
@@ -52,6 +53,33 @@ class Guards(Model):
     """Guards that did not hold. The Isolated condition says why."""
 
 
+class OpenHost(Model):
+    host: str
+    """The host or pattern, in its one spelling."""
+    ports: list[int]
+    """Its ports."""
+
+
+class WorkspaceCopy(Model):
+    digest: str
+    """SHA-256 over the paths, contents and executable bits of its files, less .git."""
+    commit: str | None = None
+    """The commit that a git workspace holds."""
+
+
+class AuditSummary(Model):
+    record: str
+    """The name of its AuditRecord."""
+    blocked: int = 0
+    """How many connections were blocked."""
+    allowed: int = 0
+    """How many connections were allowed."""
+    latest: list[AuditEvent] | None = None
+    """The latest five of those, blocked ones by preference."""
+    complete: bool | None = None
+    """Set at the end. False if events may be missing."""
+
+
 class FrozenPlan(Model):
     image: str
     """The image that user code runs in."""
@@ -61,6 +89,8 @@ class FrozenPlan(Model):
     """The pod's own user and group id."""
     resources: Resources
     """The limits in force."""
+    egress: list[OpenHost] | None = None
+    """The egress that it started with."""
     sandbox_class: Opaque
     """The class's spec at that moment."""
 
@@ -91,6 +121,12 @@ class Status(Model):
     """What was observed from inside the pod, before any user code."""
     plan: FrozenPlan | None = None
     """What was decided at the start. Changing or deleting the class afterwards has no effect."""
+    egress: list[OpenHost] | None = None
+    """The egress in force."""
+    workspace: WorkspaceCopy | None = None
+    """What arrived in /work."""
+    audit: AuditSummary | None = None
+    """What its AuditRecord holds."""
     pod_name: str | None = None
     """The one pod that this resource ever gets."""
     pod_uid: str | None = Field(None, alias="podUID")

@@ -6,7 +6,8 @@ from typing import ClassVar, Literal
 from pydantic import ConfigDict, Field
 
 from witnessbox.api.base import Command, Duration, Metadata, Model, Name, Path, exactly_one_of, keyed_by, rules
-from witnessbox.api.sandbox_spec import ClassChoice, Contents
+from witnessbox.api.dod import Dod, DodResult
+from witnessbox.api.sandbox_spec import ClassChoice, Contents, Egress
 from witnessbox.api.status import Output, Status
 from witnessbox.wire.messages import MAX_WITNESSES
 
@@ -29,8 +30,9 @@ class Capsules(Model):
 class InlineWitness(Model):
     model_config = ConfigDict(
         json_schema_extra=rules(
-            exactly_one_of("command", "code"),
+            exactly_one_of("command", "code", "builtin"),
             ("has(self.code) == has(self.language)", "code and language go together; set both or neither"),
+            ("!(has(self.builtin) && has(self.timeout))", "a builtin has no timeout of its own; set the run's"),
         )
     )
 
@@ -42,8 +44,18 @@ class InlineWitness(Model):
     """A script, written to a temporary file and given to the language's interpreter."""
     language: Literal["python", "node", "bash", "shell"] | None = None
     """The language of `code`. Its interpreter is python3, node, bash or sh."""
+    builtin: Literal["SandboxIsolation"] | None = None
+    """The full isolation proof, which gives the DoD result P2 / SANDBOX_ISOLATION. It is made before any user code,
+    and none starts if it fails."""
     timeout: Duration | None = None
     """How long it may run. Default: what is left of the run's timeout."""
+
+
+class SetupStep(Model):
+    command: Command
+    """Program and arguments, run without a shell."""
+    egress: Egress | None = None
+    """Hosts for this step alone, besides the sandbox's. They close before anything else starts."""
 
 
 class WitnessRunSpec(Model):
@@ -56,12 +68,16 @@ class WitnessRunSpec(Model):
 
     sandbox: RunSandbox | None = None
     """The fresh sandbox that the witnesses run in: a Sandbox's spec, less command and ttl."""
+    setup: list[SetupStep] | None = Field(None, max_length=16)
+    """Commands that prepare /scratch and writablePaths, in order. If one fails, the run is ERROR."""
     capsules: Capsules | None = None
     """Witnesses to take from capsule files in the workspace. They run first, in the order of their paths."""
     witnesses: list[InlineWitness] | None = Field(
         None, min_length=1, max_length=MAX_WITNESSES, json_schema_extra=keyed_by("name")
     )
     """Witnesses written here, run in order."""
+    dod: Dod | None = None
+    """Records the verdict as the result of a criterion, for `witnessbox verify-dod`."""
     timeout: Duration | None = None
     """How long after its creation the run must be over, waiting included. Default: 30m."""
     ttl_after_finished: Duration | None = None
@@ -85,6 +101,8 @@ class Judgement(Model):
     """The witness's name."""
     capsule: str | None = None
     """The id of its capsule. Unset for an inline witness."""
+    digest: str | None = None
+    """SHA-256 of its code, command and inputs."""
     verdict: Verdict | None = None
     """Unset until it has run."""
     reason: str | None = None
@@ -105,6 +123,12 @@ class WitnessRunStatus(Status):
     """Ids of the selected capsules, also of those without a witness."""
     results: list[WitnessResult] | None = None
     """One for each witness, in order."""
+    setup: list[WitnessResult] | None = None
+    """One for each setup step, shaped like `results`."""
+    dod_results: list[DodResult] | None = None
+    """What it decided. Written with the verdict, whole."""
+    digest: str | None = None
+    """The digest of its AuditRecord, once the pod is gone and that is closed. An ERROR run has none."""
 
 
 class WitnessRun(Model):

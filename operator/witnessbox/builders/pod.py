@@ -54,9 +54,9 @@ def build_pod(plan: Plan, key_hashes: Mapping[Listener, str], priority_class: st
             "restartPolicy": "Never",
             "automountServiceAccountToken": False,
             "enableServiceLinks": False,
-            # Lookups fail at once, instead of waiting for a server that the policy hides.
+            # Lookups fail at once and are recorded, instead of waiting for a server that the policy hides.
             "dnsPolicy": "None",
-            "dnsConfig": {"nameservers": ["127.0.0.1"]},
+            "dnsConfig": {"nameservers": [layout.NAME_SERVER]},
             "priorityClassName": priority_class,
             "terminationGracePeriodSeconds": _GRACE_SECONDS,
             # At the class's ceiling, because a ttl can be raised and this cannot.
@@ -90,6 +90,7 @@ def _security_context(plan: Plan) -> Manifest:
         "runAsNonRoot": True,
         "runAsUser": plan.frozen.uid,
         "runAsGroup": plan.frozen.uid,
+        "sysctls": [{"name": "net.ipv4.ip_unprivileged_port_start", "value": "0"}],  # For the name server's port 53.
         "seccompProfile": seccomp.to_json() if seccomp else {"type": "RuntimeDefault"},
         **({"appArmorProfile": app_armor.to_json()} if app_armor else {}),
     }

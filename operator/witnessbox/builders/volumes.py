@@ -64,6 +64,12 @@ def _add_workspace(storage: Storage, plan: Plan, workspace: Workspace) -> None:
     if workspace.config_map:
         storage.volumes["source"] = {"configMap": {"name": workspace.config_map.name, "defaultMode": 0o644}}
         storage.sidecar.append(_read_only("source", layout.SOURCE))
+    if workspace.git:
+        storage.volumes["source"] = _disk(_DISK_HEADROOM * plan.scratch_bytes)
+        storage.sidecar.append(_writable("source", layout.SOURCE))
+    if workspace.git and workspace.git.secret_name:
+        storage.volumes["credential"] = {"secret": {"secretName": workspace.git.secret_name, "defaultMode": 0o444}}
+        storage.sidecar.append(_read_only("credential", layout.GIT_CREDENTIAL))
     if workspace.persistent_volume_claim:
         storage.sidecar.append(_read_only(storage.claim(workspace.persistent_volume_claim.claim_name), layout.SOURCE))
 

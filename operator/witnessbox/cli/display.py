@@ -16,7 +16,8 @@ _CONTEXT_LENGTH = 16
 
 
 class Display:
-    def __init__(self, witness_stdout: TextIO) -> None:
+    def __init__(self, witness_stdout: TextIO | None) -> None:
+        """With no place for it, witnesses' output is not shown."""
         self._witness_stdout = witness_stdout
         self._said: set[str] = set()
         self._shown_bytes: Counter[int] = Counter()
@@ -37,14 +38,25 @@ class Display:
         if ready and not run.status.ended and ready.reason not in ("Running", "WaitingForUpload"):
             self._say_once(ready.message if ready.reason == "Starting" else f"Waiting: {ready.reason}: {ready.message}")
 
+    def show_blocked(self, run: WitnessRun) -> None:
+        audit = run.status.audit
+        if audit and audit.blocked and not any(witness.builtin for witness in run.spec.witnesses or ()):
+            events = [event for event in audit.latest or () if event.action == "BLOCKED" and event.destination_host]
+            places = ", ".join(dict.fromkeys(f"{each.destination_host}:{each.destination_port}" for each in events))
+            self.say(
+                f"Blocked connections: {audit.blocked:,} ({places}). See `witnessbox audit show {run.metadata.name}`."
+            )
+
     def show_output(self, output: LiveOutput) -> None:
+        if self._witness_stdout is None:
+            return
         self._begin(output.index, witness_title(output.capsule, output.name))
         self._shown_bytes[output.index] += len(output.data)
         self._write(output.is_stderr, self._decoders[output.is_stderr].decode(output.data))
 
     def show_what_was_missed(self, run: WitnessRun) -> None:
         """A quick run is over before anyone can watch it, and a loud one outruns the watcher."""
-        for index, result in enumerate(run.status.results or ()):
+        for index, result in enumerate([*(run.status.setup or ()), *(run.status.results or ())]):
             if self._shown_bytes[index] < (result.stdout_bytes or 0) + (result.stderr_bytes or 0):
                 title = witness_title(result.capsule, result.name)
                 if self._shown_bytes[index]:
@@ -67,7 +79,7 @@ class Display:
             self.say(f"> {title}")
 
     def _write(self, is_stderr: bool, text: str) -> None:
-        stream = sys.stderr if is_stderr else self._witness_stdout
+        stream = sys.stderr if is_stderr else self._witness_stdout or sys.stderr
         if not text:
             return
         # A piece can end in the middle of a CRLF, or of a CI command.

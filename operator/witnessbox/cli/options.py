@@ -32,9 +32,12 @@ class Target:
     kubeconfig: str | None = None
 
     def update(self, namespace: str | None, context: str | None, kubeconfig: str | None) -> "Target":
-        self.namespace = namespace or self.namespace
-        self.context = context or self.context
-        self.kubeconfig = kubeconfig or self.kubeconfig
+        # Not `or`: an empty value is a script's unset variable, and must not fall back to the default.
+        self.namespace = self.namespace if namespace is None else namespace
+        self.context = self.context if context is None else context
+        self.kubeconfig = self.kubeconfig if kubeconfig is None else kubeconfig
+        if "" in (self.context, self.kubeconfig):
+            raise typer.BadParameter("--context and --kubeconfig cannot be empty.")
         return self
 
 

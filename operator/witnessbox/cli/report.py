@@ -2,38 +2,28 @@
 
 from typing import Any
 
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
-
 from witnessbox.api.status import ConditionType
 from witnessbox.api.witness_run import Verdict, WitnessResult, WitnessRun
+from witnessbox.cli.tables import print_rows, print_verdict
 from witnessbox.cli.text import one_line, witness_title
 
-_STYLES = {Verdict.PASS: "bold green", Verdict.SKIP: "bold yellow"}
 _RETURN_CODES = {Verdict.TIMEOUT: 124, Verdict.ERROR: -1}
-_UNWRAPPED_WIDTH = 1000
 
 
 def print_table(run: WitnessRun) -> None:
-    console = Console()
-    if not console.is_terminal:
-        console.width = _UNWRAPPED_WIDTH  # A log is searched by line.
-    table = Table(box=None, pad_edge=False, header_style="dim")
-    for heading in ("VERDICT", "WITNESS", "TIME", "DETAIL"):
-        table.add_column(heading, overflow="fold", justify="right" if heading == "TIME" else "left")
-    for result in run.status.results or ():
-        time = "" if result.duration_ms is None else f"{result.duration_ms / 1000:.2f}s"
-        title = Text(witness_title(result.capsule, result.name))
-        table.add_row(_verdict(result.verdict), title, time, Text(one_line(result.message or "")))
-    if table.rows:
-        with console.capture() as capture:
-            console.print(table)
-        print("", *(line.rstrip() for line in capture.get().splitlines()), "", sep="\n")
-    if run.status.verdict is not Verdict.ERROR:
-        ready = run.status.condition(ConditionType.READY)
+    status = run.status
+    print_rows(("VERDICT", "WITNESS", "TIME", "DETAIL"), map(_row, [*(status.setup or ()), *(status.results or ())]))
+    for decided in status.dod_results or ():
+        print_verdict(decided.result, f"{decided.phase}/{decided.criterion}, witnesses {decided.witnesses_digest}")
+    if status.verdict and status.verdict is not Verdict.ERROR:
+        ready = status.condition(ConditionType.READY)
         tally = one_line(ready.message).partition(". ")[0].removesuffix(".") if ready else ""
-        console.print(Text.assemble(_verdict(run.status.verdict), f"  {run.metadata.name}: {tally}"))
+        print_verdict(status.verdict, f"{run.metadata.name}: {tally}")
+
+
+def _row(result: WitnessResult) -> tuple[str, ...]:
+    time = "" if result.duration_ms is None else f"{result.duration_ms / 1000:.2f}s"
+    return result.verdict or "", witness_title(result.capsule, result.name), time, result.message or ""
 
 
 def capsule_report(run: WitnessRun) -> list[dict[str, Any]]:
@@ -63,7 +53,3 @@ def _witness(result: WitnessResult) -> dict[str, Any]:
         "stderr": result.stderr or "",
         **({"reason": result.reason, "message": result.message} if result.reason else {}),
     }
-
-
-def _verdict(verdict: Verdict | None) -> Text:
-    return Text(verdict or "", style=_STYLES.get(verdict or Verdict.ERROR, "bold red"))

@@ -24,8 +24,14 @@ from witnessbox.client.errors import ClusterError, InputRefused, WitnessboxError
 from witnessbox.client.runs import Run
 
 _LAST_OUTPUT_SECONDS = 1
+_RELEASE_SECONDS = 60
 _SILENT_OPERATOR_SECONDS = 10
 _ABSENT_OPERATOR_SECONDS = 120
+
+
+class Interrupted(Exception):
+    def __init__(self, signal_number: int) -> None:
+        self.exit_code = 128 + signal_number
 
 
 async def run_to_end(
@@ -35,26 +41,38 @@ async def run_to_end(
     if written and target.namespace not in (None, written):
         raise InputRefused(f"The file is for the namespace {written}, and -n says {target.namespace}. Drop one.")
     display = Display(witness_stdout=sys.stdout if output is Format.TABLE else sys.stderr)
-    folder = Folder.scan(upload) if upload else None
+    folder, capsules = Folder.scan(upload) if upload else None, manifest["spec"].get("capsules")
+    if folder and isinstance(capsules, dict):
+        folder.check_has_all_capsules(str(capsules.get("path")))
     if verbose:
         print(printable(yaml.safe_dump(manifest, sort_keys=False)), file=sys.stderr)
 
-    async with connect(written or target.namespace, target.context, target.kubeconfig) as connection:
+    target.update(str(written) if written else None, None, None)
+    run = await attend(manifest, folder, target, display, until_released=output in (Format.JSON, Format.YAML))
+    display.show_what_was_missed(run.resource)
+    display.show_blocked(run.resource)
+    _print_result(run, output, display)
+    return ExitCode.of(run.resource.status)
+
+
+async def attend(
+    manifest: dict[str, Any], folder: Folder | None, target: Target, display: Display, *, until_released: bool
+) -> Run:
+    """Create a run and see it to its end. With `until_released`, also wait a while for its digest."""
+    async with connect(target.namespace, target.context, target.kubeconfig) as connection:
         interrupted = _catch_signals()  # From here on, so that no signal falls between creating and knowing the name.
         run = await Run.create(connection, manifest)
-        display.say(f"Created WitnessRun {connection.namespace}/{run.resource.metadata.name}.")
-        following = asyncio.create_task(_follow(run, folder, display))
+        following = asyncio.create_task(_follow(run, folder, display, until_released))
         try:
+            display.say(f"Created WitnessRun {connection.namespace}/{run.resource.metadata.name}.")
             await asyncio.wait([following, interrupted], return_when=asyncio.FIRST_COMPLETED)  # type: ignore[type-var]
             if not following.done():
-                return 128 + interrupted.result()
+                raise Interrupted(interrupted.result())
             following.result()
         finally:
             if not run.resource.status.ended or not following.done():
                 await _abandon(run, following, display)
-    display.show_what_was_missed(run.resource)
-    _print_result(run, output, display)
-    return ExitCode.of(run.resource.status)
+    return run
 
 
 def _catch_signals() -> asyncio.Future[int]:
@@ -75,7 +93,7 @@ def _catch_signals() -> asyncio.Future[int]:
     return interrupted
 
 
-async def _follow(run: Run, folder: Folder | None, display: Display) -> None:
+async def _follow(run: Run, folder: Folder | None, display: Display, until_released: bool) -> None:
     live: asyncio.Task[None] | None = None
     try:
         async with asyncio.TaskGroup() as group:
@@ -95,6 +113,11 @@ async def _follow(run: Run, folder: Folder | None, display: Display) -> None:
                 helper.cancel()
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from None
+    if until_released:
+        with suppress(TimeoutError):  # The verdict stands, also if a node is slow to let its pod go.
+            async with asyncio.timeout(_RELEASE_SECONDS):
+                async for _ in run.changes(until_released=True):
+                    pass
 
 
 async def _show_live(run: Run, display: Display) -> None:

@@ -1,6 +1,7 @@
 """Turns the arguments of `witnessbox run` into a WitnessRun. Flags go on top of a file."""
 
 import os
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,13 @@ class RunArguments:
     memory: str | None = None
     timeout: str | None = None
     keep: bool = False
+    allow: list[str] = field(default_factory=list)
+    setup: list[str] = field(default_factory=list)
+    setup_allow: list[str] = field(default_factory=list)
+    git: str | None = None
+    git_secret: str | None = None
+    dod: str | None = None
+    subject: str | None = None
 
 
 def build_run(arguments: RunArguments) -> tuple[Manifest, Path | None]:
@@ -49,10 +57,12 @@ def build_run(arguments: RunArguments) -> tuple[Manifest, Path | None]:
     sandbox = _section(spec, "sandbox", dict)
     _put(sandbox, image=arguments.image, sandboxClassName=arguments.class_name)
     _put(spec, timeout=arguments.timeout)
-    if arguments.memory:
+    if arguments.memory is not None:
         _section(sandbox, "resources", dict)["memory"] = arguments.memory
     if arguments.env:
         _add_env(sandbox, arguments.env)
+    _set_egress(spec, arguments)
+    _set_dod(spec, arguments)
     folder = _set_workspace(sandbox, arguments)
     _set_capsules(spec, arguments, folder)
     if arguments.command:
@@ -72,6 +82,8 @@ def _add_env(sandbox: Manifest, assignments: list[str]) -> None:
         if not has_value and name not in os.environ:
             raise InputRefused(f"-e {name}: there is no such variable here. Write -e {name}=VALUE.")
         values[name] = value if has_value else os.environ[name]
+        if re.search("[\ud800-\udfff]", values[name]):
+            raise InputRefused(f"-e {name}: its value is not UTF-8 text. Pass it as base64.")
     kept = [
         each
         for each in _section(sandbox, "env", list)
@@ -81,15 +93,26 @@ def _add_env(sandbox: Manifest, assignments: list[str]) -> None:
 
 
 def _set_workspace(sandbox: Manifest, arguments: RunArguments) -> Path | None:
-    if arguments.no_workspace:
+    if arguments.git_secret is not None and arguments.git is None:
+        raise InputRefused("--git-secret is the credential for --git URL. Add that, or drop it.")
+    if arguments.git is not None:
+        if arguments.upload or arguments.no_workspace:
+            raise InputRefused("--git, --upload and --no-workspace each choose the workspace. Keep one.")
+        # The last @ in the path begins the ref. One before the path would be a credential, which is refused.
+        url, ref = (
+            found.groups()
+            if (found := re.fullmatch(r"(\w+://[^/]+/[^@]*)@(.*)", arguments.git))
+            else (arguments.git, None)
+        )
+        _put(_replace_source(sandbox, "git"), url=url, ref=ref, secretName=arguments.git_secret)
+    elif arguments.no_workspace:
         if arguments.upload or arguments.writable or arguments.capsules:
             raise InputRefused("--no-workspace leaves no place for capsules, --upload or --writable. Drop one.")
         sandbox.pop("workspace", None)
         return None
     # A file says for itself what it wants. Nothing leaves this machine that neither it nor a flag asked for.
-    if arguments.upload or not arguments.file or (arguments.capsules and not sandbox.get("workspace")):
-        writable = _section(sandbox, "workspace", dict).get("writablePaths")
-        sandbox["workspace"] = {"upload": {}, **({"writablePaths": writable} if writable else {})}
+    elif arguments.upload or not arguments.file or (arguments.capsules and not sandbox.get("workspace")):
+        _replace_source(sandbox, "upload")
     if not sandbox.get("workspace"):
         if arguments.writable:
             raise InputRefused(f"--writable needs a workspace, and {arguments.file} has none. Add --upload DIR.")
@@ -98,6 +121,41 @@ def _set_workspace(sandbox: Manifest, arguments: RunArguments) -> Path | None:
     if arguments.writable:
         _section(workspace, "writablePaths", list).extend(arguments.writable)
     return (arguments.upload or Path()) if "upload" in workspace else None
+
+
+def _replace_source(sandbox: Manifest, source: str) -> Any:
+    writable = _section(sandbox, "workspace", dict).get("writablePaths")
+    sandbox["workspace"] = {source: {}, **({"writablePaths": writable} if writable else {})}
+    return sandbox["workspace"][source]
+
+
+def _set_egress(spec: Manifest, arguments: RunArguments) -> None:
+    if arguments.allow:
+        _section(spec["sandbox"], "egress", list).extend(map(_egress_rule, arguments.allow))
+    if arguments.setup_allow and not arguments.setup:
+        raise InputRefused("--setup-allow opens a host for --setup COMMAND. Add one, or use --allow.")
+    for command in arguments.setup:
+        _section(spec, "setup", list).append(step := {"command": ["sh", "-c", command]})
+        _put(step, egress=list(map(_egress_rule, arguments.setup_allow)))
+
+
+def _egress_rule(text: str) -> Manifest:
+    if "/" in text:
+        raise InputRefused(f"{text} is not a host. Write HOST or HOST:PORT, such as example.org.")
+    found = re.fullmatch(r"(\[.*\]|[^:]*):([0-9]{1,5})", text)
+    return {"host": found[1], "ports": [int(found[2])]} if found else {"host": text}
+
+
+def _set_dod(spec: Manifest, arguments: RunArguments) -> None:
+    if arguments.dod is not None:
+        phase, slash, criterion = arguments.dod.upper().partition("/")
+        if not slash:
+            raise InputRefused(f"--dod {arguments.dod}: write PHASE/CRITERION, such as P3/NO_SECRETS.")
+        _put(_section(spec, "dod", dict), phase=phase, criterion=criterion)
+    if arguments.subject is not None:
+        if not spec.get("dod"):
+            raise InputRefused("--subject says what a DoD result is about. Add --dod PHASE/CRITERION.")
+        _section(spec, "dod", dict)["subject"] = arguments.subject
 
 
 def _set_capsules(spec: Manifest, arguments: RunArguments, folder: Path | None) -> None:
@@ -140,4 +198,5 @@ def _section(parent: Manifest, key: str, kind: type) -> Any:
 
 
 def _put(section: Manifest, **values: object) -> None:
-    section.update({key: value for key, value in values.items() if value})
+    """An empty text is kept, and so refused: it is a script's unset variable, not a wish for the default."""
+    section.update({key: value for key, value in values.items() if value not in (None, [])})

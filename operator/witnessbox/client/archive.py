@@ -6,6 +6,7 @@ import tarfile
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from witnessbox.client.errors import InputRefused
@@ -22,6 +23,7 @@ class Folder:
     names: list[str]
     files: int
     size: int
+    ignored: list[str]
 
     @classmethod
     def scan(cls, root: Path) -> "Folder":
@@ -29,6 +31,7 @@ class Folder:
         if not root.is_dir():
             raise InputRefused(f"{root} is not a folder, so it cannot be uploaded.")
         root, names, files, size = root.resolve(), [], 0, 0
+        ignored = []
         try:
             pending = [("", IgnoreRules.above(root))]
             while pending:
@@ -37,6 +40,7 @@ class Folder:
                 for entry in os.scandir(root / prefix):
                     is_folder = entry.is_dir(follow_symlinks=False)
                     if rules.ignores(entry.path.replace(os.sep, "/"), is_folder):
+                        ignored.append(prefix + entry.name)
                         continue
                     if is_folder:
                         pending.append((f"{prefix}{entry.name}/", rules))
@@ -51,7 +55,21 @@ class Folder:
                     )
         except OSError as error:
             raise _unreadable(error) from error
-        return cls(root, names, files, size)
+        return cls(root, names, files, size, ignored)
+
+    def check_has_all_capsules(self, path: str) -> None:
+        """A check that silently stays at home would turn a failing suite green."""
+        inside = "" if os.path.normpath(path) == "." else f"{os.path.normpath(path)}/"
+        for name in self.ignored:
+            # Not for ".", where an ignored folder is far more likely to be .git or .venv.
+            below = (str(each) for each in (self.root / name).rglob("*")) if inside else ()
+            if name.startswith(inside) and any(
+                each.lower().endswith((".yaml", ".yml")) for each in chain([name], below)
+            ):
+                raise InputRefused(
+                    f"{name} is among the capsules, and an ignore file leaves it out. Let it in with `!{name}` in "
+                    f"{OWN_IGNORE_FILE}, or move it elsewhere."
+                )
 
     def pack(self) -> Iterator[bytes]:
         compressor, pending = zlib.compressobj(1, wbits=_GZIP), bytearray()

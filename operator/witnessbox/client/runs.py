@@ -48,8 +48,8 @@ class Run:
         with translated(connection.api.server):
             return cls(connection.api, await connection.api.create(_RUNS.path(connection.namespace), manifest), token)
 
-    async def changes(self) -> AsyncIterator[WitnessRun]:
-        """Yields each state, up to and including the last."""
+    async def changes(self, *, until_released: bool = False) -> AsyncIterator[WitnessRun]:
+        """Yields each state up to its end; or on until its pod is gone and its record closed."""
         metadata = self.resource.metadata
         selector = {"fieldSelector": f"metadata.name={metadata.name}"}
         with translated(self._api.server):
@@ -59,9 +59,11 @@ class Run:
                     if not isinstance(event, Listed) and event.manifest["metadata"]["uid"] == metadata.uid:
                         self._take(event.manifest)
                         yield self.resource
-                    if self.resource.status.ended:
+                    is_gone = metadata.uid not in event.uids if isinstance(event, Listed) else event.deleted
+                    is_held = until_released and not is_gone and names.FINALIZER in self.resource.metadata.finalizers
+                    if self.resource.status.ended and not is_held:
                         return
-                    if metadata.uid not in event.uids if isinstance(event, Listed) else event.deleted:
+                    if is_gone:
                         raise ClusterError(f"The WitnessRun {metadata.name} was deleted before it ended.")
 
     async def upload(self, archive: Iterator[bytes]) -> None:

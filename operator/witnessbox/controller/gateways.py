@@ -1,37 +1,66 @@
-"""Knows where the gateways are."""
+"""Knows where the gateways are, and how a pod uses them."""
 
 import random
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
 
 from witnessbox.api import names
 from witnessbox.kube.api import Api
 from witnessbox.kube.kinds import ENDPOINT_SLICES
 from witnessbox.kube.watch import Listed, watch
+from witnessbox.serving.keys import Keys
+from witnessbox.wire.channel import Channel
+from witnessbox.wire.handshake import dial
+from witnessbox.wire.messages import Proxy, Role, Scope
+from witnessbox.wire.reach import host_and_port
 
 
-def host_and_port(address: str, port: int) -> str:
-    return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
+@dataclass(frozen=True)
+class Replica:
+    pod_name: str
+    address: str
+    is_ready: bool
 
 
 class Gateways:
-    def __init__(self, api: Api, namespace: str, service_address: str) -> None:
+    def __init__(self, api: Api, keys: Keys, namespace: str, service_address: str, ca_bundle: str) -> None:
         self.namespace = namespace
         self.service = f"{namespace}/{names.GATEWAY_SERVICE}:{names.GATEWAY_API_PORT_NAME}"
-        # By address, because a sandbox has no DNS.
-        self.proxy_url = f"http://{host_and_port(service_address, names.PROXY_PORT)}"
+        self.service_address = service_address
         self._api = api
-        self._ready_by_slice: dict[str, list[str]] = {}
+        self._keys = keys
+        self._ca_bundle = ca_bundle
+        self._by_slice: dict[str, list[Replica]] = {}
+
+    def replicas(self) -> set[Replica]:
+        """Also those that are stopping, which may still hold events."""
+        return {replica for replicas in self._by_slice.values() for replica in replicas}
 
     def any_ready(self) -> str | None:
-        addresses = [address for addresses in self._ready_by_slice.values() for address in addresses]
+        addresses = [replica.address for replica in self.replicas() if replica.is_ready]
         return random.choice(addresses) if addresses else None
 
-    async def follow(self) -> None:
+    def open(self, address: str) -> AbstractAsyncContextManager[Channel]:
+        return dial(address, names.CONTROL_PORT, self._keys.control, Role.OPERATOR)
+
+    def proxy(self, sandbox_id: str, scope: Scope) -> Proxy:
+        # By address, because a sandbox has no DNS.
+        user, authority = f"{sandbox_id}.{scope}", host_and_port(self.service_address, names.PROXY_PORT)
+        return Proxy(f"http://{user}:{self._keys.proxy_password(user)}@{authority}", self._ca_bundle)
+
+    async def follow(self, changed: Callable[[], None], listed: Callable[[], None]) -> None:
         selector = {"labelSelector": f"kubernetes.io/service-name={names.GATEWAY_SERVICE}"}
         async for event in watch(self._api, ENDPOINT_SLICES.path(self.namespace), selector):
+            before = self.replicas()
             if isinstance(event, Listed):
-                self._ready_by_slice = {uid: self._ready_by_slice[uid] for uid in event.uids}
-                continue
-            endpoints = () if event.deleted else event.manifest.get("endpoints") or ()
-            self._ready_by_slice[event.manifest["metadata"]["uid"]] = [
-                endpoint["addresses"][0] for endpoint in endpoints if endpoint.get("conditions", {}).get("ready")
-            ]
+                self._by_slice = {uid: self._by_slice[uid] for uid in event.uids}
+                listed()
+            else:
+                endpoints = () if event.deleted else event.manifest.get("endpoints") or ()
+                self._by_slice[event.manifest["metadata"]["uid"]] = [
+                    Replica(each["targetRef"]["name"], each["addresses"][0], bool(each["conditions"].get("ready")))
+                    for each in endpoints
+                ]
+            if self.replicas() != before:
+                changed()

@@ -1,6 +1,6 @@
 """The Kopf side. Its handlers only say that something changed; the reconciler looks for itself."""
 
-import asyncio
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import kopf
@@ -12,7 +12,7 @@ from witnessbox.controller.ref import Ref
 from witnessbox.kube.credentials import Credentials
 
 
-async def run_kopf(credentials: Credentials, reconciler: Reconciler, ready: asyncio.Event) -> None:
+async def run_kopf(credentials: Credentials, reconciler: Reconciler, stop: Callable[[], Awaitable[None]]) -> None:
     registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
     settings.posting.enabled = False
     settings.scanning.disabled = True  # Needs no right to watch every CRD and namespace.
@@ -29,8 +29,8 @@ async def run_kopf(credentials: Credentials, reconciler: Reconciler, ready: asyn
         )
 
     @kopf.on.cleanup(registry=registry)
-    async def stop(**_: Any) -> None:
-        await reconciler.close()  # Kopf would wait for its tasks, and they never end by themselves.
+    async def on_cleanup(**_: Any) -> None:
+        await stop()  # Kopf would wait for our tasks, and they never end by themselves.
 
     @kopf.on.event("v1", "pods", registry=registry)
     async def on_pod(event: kopf.RawEvent, **_: Any) -> None:
@@ -48,4 +48,4 @@ async def run_kopf(credentials: Credentials, reconciler: Reconciler, ready: asyn
 
     for kind in OWNER_KINDS:
         watch_owners(kind)
-    await kopf.operator(registry=registry, settings=settings, standalone=True, clusterwide=True, ready_flag=ready)
+    await kopf.operator(registry=registry, settings=settings, standalone=True, clusterwide=True)

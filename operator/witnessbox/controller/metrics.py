@@ -1,12 +1,71 @@
-"""The operator's metrics. No label names a single sandbox."""
+"""The operator's metrics. No label names a single sandbox or host."""
 
-from prometheus_client import Counter, Histogram
+from collections import Counter as Tally
+from collections.abc import Callable, Iterable
 
+from prometheus_client import REGISTRY, Counter, Histogram
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.metrics_core import Metric
+from prometheus_client.registry import Collector
+
+from witnessbox.api.owner import OWNER_KINDS
+from witnessbox.api.status import Phase
 from witnessbox.api.witness_run import Verdict
+from witnessbox.policy.transitions import ISOLATION_FAULTS
+from witnessbox.wire.messages import Action
 
-RUNS = Counter("witnessbox_runs", "WitnessRuns that ended, by verdict.", ["verdict"])
+_POD_SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 1.5, 2, 3, 5, 10, 30, 60, 300)
+
+
+def _counter(name: str, meaning: str, label: str, values: Iterable[str]) -> Counter:
+    counter = Counter(name, meaning, [label])
+    for value in values:
+        counter.labels(value)  # A series that starts at 1 shows no increase.
+    return counter
+
+
+RUNS = _counter("witnessbox_runs", "WitnessRuns that ended.", "verdict", set(Verdict) - {Verdict.TIMEOUT})
+WITNESSES = _counter("witnessbox_witnesses", "Witnesses of the runs that ended.", "verdict", Verdict)
+ISOLATION_FAILURES = _counter(
+    "witnessbox_isolation_failures", "Sandboxes that were ended for lack of isolation.", "reason", ISOLATION_FAULTS
+)
+AUDIT_EVENTS = _counter("witnessbox_audit_events", "Occurrences that were stored in AuditRecords.", "action", Action)
+AUDIT_DROPS = Counter("witnessbox_audit_events_dropped", "Occurrences that a full record could only count.")
+INCOMPLETE_RECORDS = Counter("witnessbox_audit_records_incomplete", "Records that were closed with a gap.")
+QUOTA_WAITS = Counter("witnessbox_quota_waits", "Times that a sandbox began to wait for quota.")
+STARTUP_SECONDS = Histogram(
+    "witnessbox_startup_duration_seconds", "From first sight to user code.", buckets=_POD_SECONDS
+)
+TEARDOWN_SECONDS = Histogram(
+    "witnessbox_teardown_duration_seconds", "From the end to the release.", buckets=_POD_SECONDS
+)
 RECONCILE_SECONDS = Histogram("witnessbox_reconcile_duration_seconds", "Time of one reconcile.")
 RECONCILE_ERRORS = Counter("witnessbox_reconcile_errors", "Reconciles that failed, and were retried.")
 
-for _verdict in set(Verdict) - {Verdict.TIMEOUT}:
-    RUNS.labels(_verdict)  # A series that starts at 1 shows no increase.
+
+class Computed(Collector):
+    """Gauges that are worked out at each scrape from what the watches hold, and so are right after a restart."""
+
+    def __init__(self, compute: Callable[[], Iterable[Metric]]) -> None:
+        self._compute = compute
+        REGISTRY.register(self)
+
+    def collect(self) -> Iterable[Metric]:
+        return self._compute()
+
+
+# The phase of each resource, by kind and uid: from the reconciler, and from the watch on those that are retired.
+LIVE_PHASES: dict[tuple[str, str], str] = {}
+RETIRED_PHASES: dict[tuple[str, str], str] = {}
+
+
+def _phases() -> Iterable[Metric]:
+    tally = Tally((kind, phase) for (kind, _), phase in {**RETIRED_PHASES, **LIVE_PHASES}.items())
+    gauge = GaugeMetricFamily("witnessbox_sandboxes", "Sandboxes and WitnessRuns that exist.", labels=["kind", "phase"])
+    for kind in OWNER_KINDS:
+        for phase in Phase:
+            gauge.add_metric([kind.kind, phase], tally[kind.kind, phase])
+    return [gauge]
+
+
+Computed(_phases)

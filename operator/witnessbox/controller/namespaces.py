@@ -10,6 +10,7 @@ from witnessbox.builders.namespace import network_policy, resource_quota
 from witnessbox.controller.settings import Settings
 from witnessbox.kube.api import Api, Manifest
 from witnessbox.kube.kinds import NETWORK_POLICIES, RESOURCE_QUOTAS, Kind
+from witnessbox.kube.watch import Seen, watch
 from witnessbox.policy.obstacles import Waiting
 from witnessbox.policy.pod_state import STARTING
 
@@ -23,6 +24,12 @@ async def prepare_namespace(api: Api, namespace: str, settings: Settings) -> Non
     # A quota admits everything until its controller has counted.
     if "used" not in status or _amounts(status.get("hard", {})) != _amounts(settings.quota):
         raise Waiting(Reason.STARTING, STARTING, retry_after=0.05)
+
+
+async def follow_policies(api: Api, changed: Callable[[str], None]) -> None:
+    async for event in watch(api, NETWORK_POLICIES.path(), {}, metadata_only=True):
+        if isinstance(event, Seen):
+            changed(event.manifest["metadata"]["namespace"])
 
 
 async def _ensure(api: Api, kind: Kind, wanted: Manifest, meaning: Callable[[Manifest], object]) -> Manifest:

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from witnessbox.api import names
 from witnessbox.api.base import Metadata, seconds
 from witnessbox.api.owner import Owner
-from witnessbox.api.status import ConditionType
+from witnessbox.api.reasons import Reason
+from witnessbox.api.status import ConditionType, Phase
 from witnessbox.api.witness_run import WitnessRun
 from witnessbox.controller import metrics
 from witnessbox.controller.events import Events
 from witnessbox.controller.ref import Ref
 from witnessbox.kube.api import Api, Manifest
+from witnessbox.policy.transitions import ISOLATION_FAULTS
 
 
 @dataclass
@@ -30,6 +32,7 @@ class Held:
         if found is None or found["metadata"]["uid"] != ref.uid:
             return None
         owner = ref.kind.model_validate(found)
+        metrics.LIVE_PHASES[owner.kind, ref.uid] = owner.status.phase or Phase.PENDING
         return cls(ref, owner, api, events, owner.status.to_json())
 
     async def save(self) -> None:
@@ -39,11 +42,11 @@ class Held:
         stored = await self._api.replace_status(self.ref.path, owner.metadata.resource_version, status)
         owner.metadata = Metadata.model_validate(stored["metadata"])
         before, self._stored = self._stored, status
+        metrics.LIVE_PHASES[owner.kind, self.ref.uid] = owner.status.phase or Phase.PENDING
         ready = owner.status.condition(ConditionType.READY)
         if ready and (before.get("phase"), _ready_reason(before)) != (owner.status.phase, ready.reason):
             self._events.post(self.ref, ready.reason, ready.message)
-        if isinstance(owner, WitnessRun) and owner.status.verdict and "verdict" not in before:
-            metrics.RUNS.labels(owner.status.verdict).inc()
+            _count(owner, ready.reason)
 
     async def add_finalizer(self) -> None:
         """Also takes back the marks of a retired resource, which a copy of its manifest carries."""
@@ -69,7 +72,7 @@ class Held:
         metadata = {
             "resourceVersion": self.owner.metadata.resource_version,
             "finalizers": finalizers,
-            "labels": {names.RETIRED_LABEL: retired},
+            "labels": {names.RETIRED_LABEL: retired, names.PHASE_LABEL: retired and self.owner.status.phase},
             "annotations": {names.DELETE_AT_ANNOTATION: delete_at},
         }
         stored = await self._api.merge(self.ref.path, {"metadata": metadata})
@@ -77,6 +80,18 @@ class Held:
 
     def _other_finalizers(self) -> list[str]:
         return [finalizer for finalizer in self.owner.metadata.finalizers if finalizer != names.FINALIZER]
+
+
+def _count(owner: Owner, reason: str) -> None:
+    """Called once for each transition."""
+    if reason == Reason.QUOTA_EXCEEDED and not owner.status.ended:
+        metrics.QUOTA_WAITS.inc()
+    if reason in ISOLATION_FAULTS and owner.status.ended:
+        metrics.ISOLATION_FAILURES.labels(reason).inc()
+    if isinstance(owner, WitnessRun) and owner.status.verdict:
+        metrics.RUNS.labels(owner.status.verdict).inc()
+        for result in owner.status.results or ():
+            metrics.WITNESSES.labels(result.verdict).inc()
 
 
 def _ready_reason(status: Manifest) -> str | None:

@@ -5,19 +5,21 @@ from http import HTTPStatus
 
 from witnessbox.api.base import seconds
 from witnessbox.api.reasons import Reason
+from witnessbox.builders.namespace import network_policy
 from witnessbox.builders.pod import build_pod
 from witnessbox.controller.namespaces import prepare_namespace
 from witnessbox.controller.ref import Ref
 from witnessbox.controller.settings import Settings
 from witnessbox.kube.api import Api, ApiError, Manifest
-from witnessbox.kube.kinds import EVENTS, PODS
-from witnessbox.policy import pod_state
+from witnessbox.kube.kinds import EVENTS, NETWORK_POLICIES, PODS
+from witnessbox.policy import dod, network_policies, pod_state
 from witnessbox.policy.obstacles import Ending, Obstacle, Waiting
 from witnessbox.policy.plan import Plan
 from witnessbox.policy.readback import check_admitted, still_wanted
 from witnessbox.serving.keys import Keys
 from witnessbox.wire.handshake import fingerprint
 from witnessbox.wire.layout import Listener
+from witnessbox.wire.messages import Guard
 
 _SLOW_START_SECONDS = 3
 _PASSING_REFUSALS = ("status unknown for quota", "error looking up service account", "because it is being terminated")
@@ -35,18 +37,20 @@ class Pods:
         if loss := pod_state.loss(pod):
             self._losses.setdefault(ref, loss)
 
-    async def ensure(self, ref: Ref, plan: Plan) -> Manifest:
-        """Returns the pod as admitted and unaltered, or raises."""
+    async def ensure(self, ref: Ref, plan: Plan) -> tuple[Manifest, Ending | None]:
+        """Returns the pod as admitted and unaltered, and a conflict of policies that its class puts up with."""
         hashes = {each: fingerprint(self._keys.of(ref.namespace, ref.pod_name, each)) for each in Listener}
         wanted, status = build_pod(plan, hashes, self._settings.priority_class), plan.owner.status
         pod = await self._api.find(ref.pod_path)  # First, because even a create that conflicts is charged to the quota.
         if pod is None and status.pod_name is None:
+            await self._check_policies(ref, plan, wanted, own=None)
             pod = await self._create(ref, wanted)
         if pod is None or status.pod_uid not in (None, pod["metadata"]["uid"]):
             raise self._losses.get(ref) or pod_state.gone()
         status.pod_name = ref.pod_name
         check_admitted(still_wanted(wanted, pod) if status.pod_uid else wanted, pod)
-        return pod
+        own = network_policy(ref.namespace, self._settings.namespace)
+        return pod, await self._check_policies(ref, plan, pod, own)
 
     async def hindrance(self, ref: Ref, pod: Manifest, now: datetime) -> Obstacle:
         """Why a pod has not started yet."""
@@ -69,6 +73,13 @@ class Pods:
         elif not pod["metadata"].get("deletionTimestamp"):
             await self._api.delete(ref.pod_path, pod["metadata"]["uid"])
         return pod is None
+
+    async def _check_policies(self, ref: Ref, plan: Plan, pod: Manifest, own: Manifest | None) -> Ending | None:
+        policies = (await self._api.get(NETWORK_POLICIES.path(ref.namespace)))["items"]
+        conflict = network_policies.conflict(policies, pod["metadata"]["labels"], own)
+        if conflict and (Guard.NETWORK in plan.required_guards or dod.ISOLATION in dod.criteria(plan.owner)):
+            raise conflict
+        return conflict
 
     async def _create(self, ref: Ref, wanted: Manifest) -> Manifest:
         try:

@@ -1,48 +1,72 @@
 """Moves a Sandbox or a WitnessRun one step on, from whatever state it is found in.
 
-Create: finalizer, frozen plan, policy and quota, pod, read-back, proof, the pod's uid into status, start.
-Delete: revoke access, stop user code, drain results, wait until the pod is gone, release the finalizer.
+Create: finalizer, frozen plan, AuditRecord, policy and quota, pod, read-back, proof, the pod's uid into status, start.
+Delete: revoke access, stop user code, drain events, wait until the pod is gone, close the record, release.
 Every step can be repeated after a crash.
 """
 
 import time
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import partial
 
 from witnessbox.api.base import seconds
 from witnessbox.api.reasons import Reason
 from witnessbox.api.sandbox import Sandbox
+from witnessbox.controller import metrics
+from witnessbox.controller.admission import Admission
+from witnessbox.controller.audit import Audit
 from witnessbox.controller.events import Events
 from witnessbox.controller.gateways import Gateways
 from witnessbox.controller.link import Link
 from witnessbox.controller.owners import Held
 from witnessbox.controller.planner import Planner
 from witnessbox.controller.pods import Pods
+from witnessbox.controller.proof import Prover
 from witnessbox.controller.queue import WorkQueue
 from witnessbox.controller.ref import Ref
 from witnessbox.controller.session import Session
 from witnessbox.controller.settings import Settings
 from witnessbox.kube.api import Api, Manifest
-from witnessbox.policy import pod_state, transitions
+from witnessbox.policy import orders, pod_state, transitions
 from witnessbox.policy.obstacles import Ending, Waiting
 from witnessbox.policy.plan import Plan
 from witnessbox.serving.keys import Keys
 
 _RESYNC_SECONDS = 60
 _TEARDOWN_RESYNC_SECONDS = 5
+_GATEWAY_RETRY_SECONDS = 1
 _REPORT_GRACE_SECONDS = 10  # How long a supervisor gets, past its deadline, to report the end itself.
+_SILENT_GATEWAY = "A gateway that has served this sandbox does not answer the operator. Check the gateways' pods."
+
+
+@dataclass
+class Memory:
+    """What the operator holds for an owner between reconciles. All of it can be lost."""
+
+    audit: Audit
+    session: Session | None = None
+    first_seen: float = field(default_factory=time.monotonic)
+    ended_at: float | None = None
+
+    def close(self) -> None:
+        self.audit.sources.close()
+        if self.session:
+            self.session.close()
 
 
 class Reconciler:
-    def __init__(self, api: Api, keys: Keys, gateways: Gateways, settings: Settings) -> None:
+    def __init__(self, api: Api, keys: Keys, gateways: Gateways, admission: Admission, settings: Settings) -> None:
         self.queue = WorkQueue(self.reconcile)
         self._api = api
         self._keys = keys
         self._gateways = gateways
+        self._admission = admission
         self._proof_seconds = seconds(settings.proof_timeout)
         self._events = Events(api)
         self._planner = Planner(api, settings)
         self._pods = Pods(api, keys, settings)
-        self._sessions: dict[Ref, Session] = {}
+        self._memories: dict[Ref, Memory] = {}
 
     def pod_changed(self, ref: Ref, pod: Manifest) -> None:
         self._pods.notice(ref, pod)
@@ -50,27 +74,43 @@ class Reconciler:
             self._planner.reserve(ref.uid, uid)
         self.queue.add(ref)
 
+    def wake(self, namespace: str | None = None) -> None:
+        """Every owner that has not been released, or those of one namespace."""
+        for ref in self._memories:
+            if namespace in (None, ref.namespace):
+                self.queue.add(ref)
+
     async def close(self) -> None:
         await self.queue.close()
-        for session in self._sessions.values():
-            session.close()
+        for memory in self._memories.values():
+            memory.close()
 
     async def reconcile(self, ref: Ref) -> float | None:
         held = await Held.read(ref, self._api, self._events)
+        if ref not in self._memories:
+            self._memories[ref] = Memory(Audit(ref, self._api, self._gateways, partial(self.queue.add, ref)))
+        memory = self._memories[ref]
         if held is None or held.owner.status.ended:
-            return await self._tear_down(ref, held)
+            return await self._tear_down(ref, held, memory)
+        status = held.owner.status
+        if status.pod_uid and status.pod_ip:
+            memory.audit.sources.supervisor = Link(ref, status.pod_ip, status.pod_uid, self._keys, may_introduce=False)
         try:
-            again_in = await self._advance(held)
+            again_in = await self._advance(held, memory)
         except Waiting as obstacle:
-            again_in = self._wait(held, obstacle)
+            transitions.wait(held.owner, obstacle, _now())
+            again_in = min(obstacle.retry_after or _RESYNC_SECONDS, self._mind_deadline(held, memory, obstacle))
         except Ending as ending:
-            await self._fail(held, ending)
-        await held.save()  # For one that has ended, this is also what closes the gateway to its clients.
-        if held.owner.status.ended:
-            return await self._tear_down(ref, held)
-        return min(again_in, _RESYNC_SECONDS)
+            await self._fail(held, memory, ending)
+        if not status.ended:
+            await held.save()
+            return min(again_in, _RESYNC_SECONDS)
+        await memory.audit.seal(held.owner)
+        await memory.audit.conclude(held.owner, memory.session.trial if memory.session else None)
+        await held.save()  # This is also what closes the gateway to its clients.
+        return await self._tear_down(ref, held, memory)
 
-    async def _advance(self, held: Held) -> float:
+    async def _advance(self, held: Held, memory: Memory) -> float:
         owner, ref = held.owner, held.ref
         if owner.metadata.deletion_timestamp:
             raise Ending(Reason.DELETED, "The resource was deleted before it ended.")
@@ -79,34 +119,61 @@ class Reconciler:
         if owner.status.pod_uid is None and _now() >= plan.expires_at:
             transitions.time_out(owner, transitions.present_obstacle(owner), _now())
             return 0
+        await memory.audit.open(plan)
+        if owner.status.pod_uid is None and (problem := self._admission.problem):
+            message = f"Nothing starts without the admission policy, and {problem}. Restore it from the chart."
+            raise Waiting(Reason.ADMISSION_POLICY_MISSING, message)
 
-        pod = await self._pods.ensure(ref, plan)
-        session = self._sessions.get(ref)
-        if session and session.progress.ended:
-            transitions.finish(owner, session.progress, _now())
+        pod, conflict = await self._pods.ensure(ref, plan)
+        if memory.session and memory.session.progress.ended:
+            transitions.finish(owner, memory.session.progress, _now())
             return 0
         if loss := pod_state.loss(pod):
             raise loss
-        if not (session or pod_state.has_started(pod)):
+        if not (memory.session or pod_state.has_started(pod)):
             raise await self._pods.hindrance(ref, pod, _now())
 
-        session = session or self._open_session(ref, plan, pod)
+        session = memory.session = memory.session or self._open_session(ref, plan, pod)
         session.follow_plan(plan)
-        self._take_news(held, session)
-        if session.proven:
-            owner.status.pod_ip = pod["status"]["podIP"]
-        if session.obstacle:
-            raise session.obstacle.with_traceback(None)
-        transitions.run(owner, plan, pod["metadata"]["uid"], _now())
-        await held.save()  # The compare-and-swap that lets user code start, in this pod and in no other.
-        session.clear_to_start()
-        return self._mind_deadline(held, None)
+        if conflict:  # The class does without the guard, or this would have ended the sandbox.
+            session.opened_by = conflict.message
+        session.report_to(owner, _now())
+        return await self._attend(held, memory, session, plan, pod)
+
+    async def _attend(self, held: Held, memory: Memory, session: Session, plan: Plan, pod: Manifest) -> float:
+        owner, audit, obstacle, trial = held.owner, memory.audit, session.obstacle, session.trial
+        if session.observations:
+            audit.sources.supervisor = session.link
+        if isinstance(obstacle, Ending):
+            raise obstacle.with_traceback(None)
+        if trial and owner.status.pod_uid is None:
+            if not await audit.keep_up(plan, pod):
+                raise Waiting(Reason.GATEWAY_UNAVAILABLE, _SILENT_GATEWAY, _GATEWAY_RETRY_SECONDS)
+            if cause := (await audit.judge(owner, trial)).cause:
+                raise Ending(Reason.ISOLATION_FAILED, cause)
+        if obstacle is None:
+            if owner.status.pod_uid is None:
+                metrics.STARTUP_SECONDS.observe(time.monotonic() - memory.first_seen)
+            transitions.run(owner, plan, pod["metadata"]["uid"], _now())
+            await held.save()  # The compare-and-swap that lets user code start, in this pod and in no other.
+
+        gateways_know = await audit.keep_up(plan, pod)
+        if gateways_know:
+            session.gateways_know.set()
+        if obstacle:
+            raise Waiting(obstacle.reason, obstacle.message, None if gateways_know else _GATEWAY_RETRY_SECONDS)
+        if not gateways_know and orders.must_close_egress(plan) and session.is_held_at(orders.stage(owner)):
+            raise Waiting(Reason.GATEWAY_UNAVAILABLE, _SILENT_GATEWAY, _GATEWAY_RETRY_SECONDS)
+        session.clear(orders.stage(owner))
+        left = self._mind_deadline(held, memory, None)
+        return left if gateways_know else min(left, _GATEWAY_RETRY_SECONDS)
 
     async def _freeze_plan(self, held: Held) -> Plan:
         status = held.owner.status
         was_frozen = status.plan is not None
         plan = await self._planner.plan(held.owner)
         status.expires_at, status.gateway = plan.expires_at, self._gateways.service
+        status.egress = plan.egress_in_force() if plan.frozen.egress else None
         if not was_frozen:
             transitions.wait(held.owner, Waiting(Reason.STARTING, pod_state.STARTING), _now())
             await held.save()
@@ -114,53 +181,49 @@ class Reconciler:
 
     def _open_session(self, ref: Ref, plan: Plan, pod: Manifest) -> Session:
         link = Link(ref, pod["status"]["podIP"], pod["metadata"]["uid"], self._keys, may_introduce=True)
-        self._sessions[ref] = Session(link, plan, self._gateways, self._proof_seconds, lambda: self.queue.add(ref))
-        return self._sessions[ref]
+        prover = Prover(link, pod["status"]["hostIP"], self._gateways)
+        return Session(prover, plan, self._proof_seconds, partial(self.queue.add, ref))
 
-    def _take_news(self, held: Held, session: Session) -> None:
-        if session.observations:
-            transitions.observe_guards(held.owner, session.observations, _now(), proven=session.proven)
-        transitions.record(held.owner, session.progress)
-
-    def _wait(self, held: Held, obstacle: Waiting) -> float:
-        transitions.wait(held.owner, obstacle, _now())
-        return min(obstacle.retry_after or _RESYNC_SECONDS, self._mind_deadline(held, obstacle))
-
-    def _mind_deadline(self, held: Held, obstacle: Waiting | None) -> float:
+    def _mind_deadline(self, held: Held, memory: Memory, obstacle: Waiting | None) -> float:
         """Returns the seconds until time is up, and ends the owner if it is."""
-        status, session = held.owner.status, self._sessions.get(held.ref)
+        status = held.owner.status
         if status.expires_at is None:
             return _RESYNC_SECONDS
         left = (status.expires_at - _now()).total_seconds()
         if status.pod_uid:
             # After a restart, the results of a pod whose deadline passed long ago are still worth asking for.
-            left = max(left, session.began - time.monotonic() if session else left) + _REPORT_GRACE_SECONDS
+            left = max(left, memory.first_seen - time.monotonic()) + _REPORT_GRACE_SECONDS
         if left <= 0:
             transitions.time_out(held.owner, obstacle, _now())
         return left
 
-    async def _fail(self, held: Held, ending: Ending) -> None:
+    async def _fail(self, held: Held, memory: Memory, ending: Ending) -> None:
         owner = held.owner
-        if session := self._sessions.get(held.ref):
-            if ending.reason in (Reason.DELETED, Reason.POD_ALTERED):  # In all other cases, no code runs any more.
-                await session.stop()
-            self._take_news(held, session)
+        await memory.audit.seal(owner)
+        if memory.session:
+            await memory.session.drain()
+            memory.session.report_to(owner, _now())
         has_expired = owner.status.expires_at is not None and _now() >= owner.status.expires_at
         if isinstance(owner, Sandbox) and has_expired and ending.reason is Reason.POD_LOST:
-            transitions.time_out(owner, None, _now())  # Its supervisor exits at the ttl.
+            transitions.time_out(owner, None, _now())  # With no operator there, activeDeadlineSeconds took the pod.
         else:
             transitions.fail(owner, ending, _now())
 
-    async def _tear_down(self, ref: Ref, held: Held | None) -> float | None:
-        if session := self._sessions.pop(ref, None):
-            session.close()
+    async def _tear_down(self, ref: Ref, held: Held | None, memory: Memory) -> float | None:
+        memory.close()
         if not await self._pods.remove(ref):
+            memory.ended_at = memory.ended_at or time.monotonic()
             return _TEARDOWN_RESYNC_SECONDS
         self._planner.forget(ref.uid)
+        await memory.audit.close(held.owner if held else None)
         if held:
             transitions.acknowledge(held.owner)
             await held.save()
             await held.release()
+        if memory.ended_at:
+            metrics.TEARDOWN_SECONDS.observe(time.monotonic() - memory.ended_at)
+        metrics.LIVE_PHASES.pop((ref.kind.kind, ref.uid), None)
+        del self._memories[ref]
         return None
 
 

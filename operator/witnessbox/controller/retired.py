@@ -1,4 +1,4 @@
-"""Minds the resources that have ended. It keeps only a timer for each, so that thousands of them cost little."""
+"""Minds the resources that have ended. It keeps only a phase and a timer for each, so thousands cost little."""
 
 import asyncio
 import time
@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from witnessbox.api import names
 from witnessbox.api.owner import Owner
+from witnessbox.controller.metrics import RETIRED_PHASES
 from witnessbox.controller.queue import WorkQueue
 from witnessbox.controller.ref import Ref
 from witnessbox.kube.api import Api
@@ -22,13 +23,17 @@ async def mind_retired(api: Api, kind: type[Owner], reconcile: Callable[[Ref], N
     deletions: WorkQueue[Ref] = WorkQueue(delete)
     async for event in watch(api, ours(kind.plural).path(), {"labelSelector": names.RETIRED_LABEL}, metadata_only=True):
         if not isinstance(event, Seen):
+            for key in [key for key in RETIRED_PHASES if key[0] == kind.kind and key[1] not in event.uids]:
+                del RETIRED_PHASES[key]
             continue
         metadata = event.manifest["metadata"]
         ref = Ref.to(kind, metadata)
         if timer := timers.pop(ref.uid, None):
             timer.cancel()
         if event.deleted:
+            RETIRED_PHASES.pop((kind.kind, ref.uid), None)
             continue
+        RETIRED_PHASES[kind.kind, ref.uid] = metadata["labels"].get(names.PHASE_LABEL, "")
         delete_at = metadata.get("annotations", {}).get(names.DELETE_AT_ANNOTATION, "")
         is_mislabelled = metadata["labels"][names.RETIRED_LABEL] != ref.uid
         was_edited = metadata.get("generation", 1) > 1

@@ -8,74 +8,92 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import UTC, datetime
 
+from witnessbox.api.owner import Owner
 from witnessbox.api.reasons import Reason
-from witnessbox.controller.gateways import Gateways
-from witnessbox.controller.link import Link
-from witnessbox.controller.proof import prove_network
-from witnessbox.policy import orders
+from witnessbox.api.status import WorkspaceCopy
+from witnessbox.controller.proof import Prover
+from witnessbox.policy import dod, orders, transitions
+from witnessbox.policy.isolation import Trial
 from witnessbox.policy.obstacles import Ending, Obstacle, Waiting
 from witnessbox.policy.plan import Plan
 from witnessbox.policy.pod_state import STARTING
 from witnessbox.policy.progress import Progress
-from witnessbox.policy.transitions import describe_breaches
 from witnessbox.wire import messages
 from witnessbox.wire.channel import expect
 from witnessbox.wire.layout import Listener
-from witnessbox.wire.messages import Done, Ended, Failed, Guard, Observation, Outcome, Planned
+from witnessbox.wire.messages import Done, Ended, Failed, Filled, Guard, Observation, Outcome, Planned, Scope
 
 log = logging.getLogger(__name__)
 
 _BATCH_SECONDS = 0.5
-_DRAIN_SECONDS = 3
+_DRAIN_SECONDS = 1
+_PROOF_LASTS_SECONDS = 5
 _LONGEST_PAUSE_SECONDS = 1
 
 
 class Session:
-    def __init__(self, link: Link, plan: Plan, gateways: Gateways, proof_seconds: float, wake: Callable[[], None]):
-        self.began = time.monotonic()
+    def __init__(self, prover: Prover, plan: Plan, proof_seconds: float, wake: Callable[[], None]) -> None:
+        self.link = prover.link
         self.observations: list[Observation] = []
-        self.proven = False
+        self.trial: Trial | None = None
         self.progress = Progress()
-        self._link = link
+        self.gateways_know = asyncio.Event()
+        self.opened_by: str | None = None  # What the probe of one port cannot see.
+        self._prover = prover
         self._plan = plan
-        self._gateways = gateways
         self._proof_seconds = proof_seconds
         self._wake = wake
-        self._cleared = asyncio.Event()
+        self._proven = False
+        self._filled: Filled | None = None
+        self._cleared_stages = 0
         self._batch: asyncio.TimerHandle | None = None
         self._pause = 0.0
-        self.obstacle: Obstacle | None = None
-        if plan.owner.status.pod_uid:
-            self.clear_to_start()
-        else:
-            self.obstacle = Waiting(Reason.STARTING, STARTING)
+        self._is_chosen = plan.owner.status.pod_uid is not None
+        self.link.may_introduce = not self._is_chosen
+        self.obstacle: Obstacle | None = None if self._is_chosen else Waiting(Reason.STARTING, STARTING)
         self._task = asyncio.create_task(self._attend())
 
-    def clear_to_start(self) -> None:
-        """Only after the pod's uid has been stored in status."""
-        self._link.may_introduce = False
-        self._cleared.set()
+    def is_held_at(self, stage: int) -> bool:
+        return stage >= self._cleared_stages
+
+    def clear(self, stage: int) -> None:
+        """Only after the pod's uid has been stored in status, and the egress of the stage before has closed."""
+        if self.is_held_at(stage):
+            self._cleared_stages, self._is_chosen, self.link.may_introduce = stage + 1, True, False
+            self._begin_again()
 
     def follow_plan(self, plan: Plan) -> None:
         moved, self._plan = plan.expires_at != self._plan.expires_at, plan
-        if moved and self._task.cancel():
-            self._task = asyncio.create_task(self._attend())
+        if moved:
+            self._begin_again()
 
-    async def stop(self) -> None:
-        """Kill user code, and take its last results. If the pod does not answer, deleting it will do."""
-        if self._cleared.is_set() and not self._task.done():
-            with suppress(OSError, Failed):
-                async with asyncio.timeout(_DRAIN_SECONDS):
-                    await self._link.ask(messages.Stop(), Done)
-                    await asyncio.wait([self._task])
+    def report_to(self, owner: Owner, now: datetime) -> None:
+        if self.observations:
+            opened = {Guard.NETWORK: Observation(Guard.NETWORK, [self.opened_by])} if self.opened_by else {}
+            observations = [opened.get(each.guard, each) for each in self.observations]
+            transitions.observe_guards(owner, observations, now, proven=self._proven)
+        if self._proven:
+            owner.status.pod_ip = self.link.address
+        if self._filled:
+            owner.status.workspace = WorkspaceCopy(digest=self._filled.digest, commit=self._filled.commit)
+        transitions.record(owner, self.progress)
+
+    async def drain(self) -> None:
+        """User code has been stopped. Its last results are on their way, unless the pod is going."""
+        if self._is_chosen and self.obstacle is None:
+            await asyncio.wait([self._task], timeout=_DRAIN_SECONDS)
 
     def close(self) -> None:
         self._task.cancel()
         if self._batch:
             self._batch.cancel()
+
+    def _begin_again(self) -> None:
+        if self.progress.ended is None and not isinstance(self.obstacle, Ending):
+            self._task.cancel()
+            self._task = asyncio.create_task(self._attend())
 
     async def _attend(self) -> None:
         while True:
@@ -88,51 +106,70 @@ class Session:
             except Ending as ending:
                 return self._meet(ending)
             except Exception as error:
-                log.exception("The session with the pod of %s failed", self._link.ref)
+                log.exception("The session with the pod of %s failed", self.link.ref)
                 return self._meet(Ending(Reason.INTERNAL_ERROR, f"The operator failed: {error!r}. Please report this."))
 
     async def _converse(self) -> None:
         seconds_left = (self._plan.expires_at - datetime.now(UTC)).total_seconds()
-        await self._link.ask(messages.SetDeadline(seconds_left), Done)
+        await self.link.ask(messages.SetDeadline(seconds_left), Done)
         self._pause = 0
-        if not self._cleared.is_set():
-            await self._prove()
-            await self._fill_workspace()
+        if not self._is_chosen:
+            await self._prepare()
+            self._meet(None)
+            return
         self._meet(None)
-        await self._cleared.wait()
-        await self._link.ask(orders.start(self._plan, self._gateways.proxy_url), Done)
+        await self.link.ask(orders.start(self._plan, self._proxy(Scope.SANDBOX), self._cleared_stages), Done)
         await self._follow()
+
+    async def _prepare(self) -> None:
+        await self._prove()
+        proven_at = time.monotonic()
+        await self._fill_workspace()
+        if time.monotonic() - proven_at > _PROOF_LASTS_SECONDS:  # An upload can be waited for half an hour.
+            await self._prove()
 
     async def _prove(self) -> None:
         required = self._plan.required_guards
-        self.observations = inner = (
-            await self._link.ask(orders.confine(self._plan), messages.GuardReport)
-        ).observations
-        if missing := [seen for seen in inner if seen.breaches and seen.guard in required]:
-            raise Ending(
-                Reason.GUARD_ABSENT,
-                f"No user code was started, as a required guard does not hold: {describe_breaches(missing)}. "
-                "Check the image, and the class's runtime and profiles.",
-            )
-        patience = self._proof_seconds if Guard.NETWORK in required else 1
-        fault = await prove_network(self._link, self._gateways, patience, self._meet)
-        self.observations = [Observation(Guard.NETWORK, [fault.reason] if fault else []), *inner]
+        report = await self.link.ask(orders.confine(self._plan, self.link.address), messages.GuardReport)
+        self._require(report.observations, among=set(required) - {Guard.NETWORK, Guard.NODE})
+        is_full = dod.ISOLATION in dod.criteria(self._plan.owner)
+        patience = self._proof_seconds if Guard.NETWORK in required or is_full else 1
+        fault = await self._prover.prove_network(patience, self._meet)
+        network = Observation(Guard.NETWORK, [fault.reason] if fault else [])
+        self.observations = [network, *report.observations, *filter(None, [self._prover.node])]
+        if is_full and self.trial is None:  # Also after a fault, for it shows how far the leak goes.
+            self.gateways_know.clear()  # A canary counts only the bytes of a sandbox that it was told of.
+            self._wake()
+            await self.gateways_know.wait()
+            self.trial = await self._prover.try_everything(self._plan)
         if fault and Guard.NETWORK in required:
             raise Ending(fault.reason, fault.message)
-        if unreported := set(required) - {seen.guard for seen in self.observations}:
-            message = f"The runner image does not know the guards {', '.join(sorted(unreported))}. Upgrade it."
-            raise Ending(Reason.GUARD_ABSENT, message)
-        self.proven = True
+        self._require(self.observations, among=set(required))
+        self._proven = True
         self._meet(Waiting(Reason.STARTING, STARTING))
 
+    def _require(self, observations: list[Observation], among: set[Guard]) -> None:
+        unknown = [Observation(guard, ["the runner image does not know it"]) for guard in among]
+        seen = {each.guard: each for each in [*unknown, *observations]}
+        if missing := [seen[guard] for guard in Guard if guard in among and seen[guard].breaches]:
+            self.observations = observations
+            raise Ending(
+                Reason.GUARD_ABSENT,
+                "No user code was started, as a required guard does not hold: "
+                f"{transitions.describe_breaches(missing)}. Check the image, and the class's runtime and profiles.",
+            )
+
     async def _fill_workspace(self) -> None:
-        if order := orders.fill(self._plan):
-            async with self._link.open(Listener.WORKSPACE) as channel:
+        if order := orders.fill(self._plan, self._proxy(Scope.WORKSPACE)):
+            async with self.link.open(Listener.WORKSPACE) as channel:
                 await channel.send(order)
                 if order.source is messages.Source.UPLOAD:
                     message = "The pod is proven, and waits for its workspace. `witnessbox run` uploads it."
                     self._meet(Waiting(Reason.WAITING_FOR_UPLOAD, message))
-                await channel.receive(Done)
+                self._filled = await channel.receive(Filled)
+
+    def _proxy(self, scope: Scope) -> messages.Proxy:
+        return self._prover.gateways.proxy(self.link.ref.uid, scope)
 
     async def _follow(self) -> None:
         planned: Planned | None = None
@@ -144,7 +181,7 @@ class Session:
             self.progress, self._batch = Progress(planned, list(outcomes), ended), None
             self._wake()
 
-        async with self._link.open() as channel:
+        async with self.link.open() as channel:
             await channel.send(messages.Follow())
             try:
                 while not isinstance(event := await channel.receive(messages.Message), Ended):
@@ -152,7 +189,10 @@ class Session:
                         planned = event
                     else:
                         outcomes.append(expect(Outcome, event))
-                    self._batch = self._batch or asyncio.get_running_loop().call_later(_BATCH_SECONDS, publish)
+                    if planned and 0 < len(outcomes) <= len(planned.setup):
+                        publish()  # The next stage waits for this.
+                    else:
+                        self._batch = self._batch or asyncio.get_running_loop().call_later(_BATCH_SECONDS, publish)
             except OSError:
                 if self._batch:
                     publish()  # The pod may be gone for good, and these are all the results that there will be.
@@ -161,10 +201,10 @@ class Session:
 
     async def _back_off(self, error: OSError) -> None:
         self._pause = min(2 * self._pause + 0.01, _LONGEST_PAUSE_SECONDS)
-        if self._cleared.is_set() or self._pause == _LONGEST_PAUSE_SECONDS:
-            log.debug("No connection to the pod of %s: %r", self._link.ref, error)
+        if self._is_chosen or self._pause == _LONGEST_PAUSE_SECONDS:
+            log.debug("No connection to the pod of %s: %r", self.link.ref, error)
             message = (
-                f"The operator has no connection to the pod at {self._link.address}. If that lasts, check its node, "
+                f"The operator has no connection to the pod at {self.link.address}. If that lasts, check its node, "
                 "and that no cluster-wide policy keeps the operator out."
             )
             self._meet(Waiting(Reason.POD_UNREACHABLE, message))

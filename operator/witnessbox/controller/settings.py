@@ -1,8 +1,9 @@
 """The operator's configuration."""
 
+from pathlib import Path
 from typing import Any
 
-from pydantic import field_validator
+from pydantic import PositiveInt, field_validator
 
 from witnessbox.api.base import Duration
 from witnessbox.policy.uids import parse_range
@@ -16,7 +17,13 @@ class Settings(ServerSettings):
     uid_range: str
     proof_timeout: Duration
     image_pull_timeout: Duration
+    audit_retention: Duration
+    audit_max_records: PositiveInt
+    ca_file: Path
     default_class: dict[str, Any] | None = None
+
+    def ca_bundle(self) -> str:
+        return self.ca_file.read_text().strip()
 
     @field_validator("uid_range")
     @classmethod

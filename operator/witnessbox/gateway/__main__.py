@@ -1,36 +1,51 @@
 import asyncio
+import resource
+import secrets
+import sys
+
+from pydantic import ValidationError
+from pydantic.alias_generators import to_camel
 
 from witnessbox.api import names
-from witnessbox.gateway.canary import Canary
-from witnessbox.gateway.proxy import refuse
+from witnessbox.gateway.accounts import Accounts
+from witnessbox.gateway.control import Control
+from witnessbox.gateway.listeners import Sockets, listening
+from witnessbox.gateway.proxy import Proxy
 from witnessbox.gateway.relay import Relay
+from witnessbox.gateway.settings import Settings
 from witnessbox.kube.api import Api
 from witnessbox.kube.credentials import Credentials
 from witnessbox.serving.keys import Keys
-from witnessbox.serving.process import ServerSettings, listen, run_server
+from witnessbox.serving.process import listen, run_server
 from witnessbox.serving.startup import eventually
 
-# A full backlog drops connections silently, and to the proof a silent canary is a blocked one.
-_BACKLOG = 4096
 
-
-async def serve(settings: ServerSettings, ready: asyncio.Event) -> None:
+async def serve(settings: Settings, ready: asyncio.Event) -> None:
     async with Api(Credentials.load()) as api:
         keys = await eventually("read the operator's key", lambda: Keys.read(api, settings.namespace))
-        canary = await asyncio.get_running_loop().create_server(Canary, port=names.CANARY_PORT, backlog=_BACKLOG)
-        proxy = await asyncio.start_server(refuse, port=names.PROXY_PORT, backlog=_BACKLOG)
+        accounts = Accounts(f"gateway/{settings.pod_name}/{secrets.token_hex(4)}")
+        proxy, control = Proxy(settings, keys, accounts), Control(accounts, keys.control)
         relay = await listen(Relay(api, keys).application(), names.GATEWAY_API_PORT)
         try:
-            ready.set()
-            await asyncio.Future()
+            async with listening(Sockets.bind(), accounts, proxy, control):
+                ready.set()
+                try:
+                    await asyncio.Future()
+                finally:
+                    ready.clear()
         finally:
-            proxy.close()  # Before the canary, so that no proof sees a live proxy beside a dead canary.
-            canary.close()
             await relay.cleanup()
 
 
 def main() -> None:
-    settings = ServerSettings()
+    try:
+        settings = Settings()
+    except ValidationError as error:
+        # In camel case, as the chart's values are.
+        faults = (": ".join([*(to_camel(str(part)) for part in each["loc"]), each["msg"]]) for each in error.errors())
+        sys.exit(f"The gateway's settings are invalid. {'; '.join(faults)}")
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # Some runtimes start with 1,024.
     run_server(settings, lambda ready: serve(settings, ready))
 
 

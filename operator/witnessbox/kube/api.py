@@ -58,8 +58,9 @@ class Api:
                 return None
             raise
 
-    async def create(self, path: str, manifest: Manifest) -> Manifest:
-        return await self._request("POST", path, manifest, params={**_FIELD_MANAGER, "fieldValidation": "Strict"})
+    async def create(self, path: str, manifest: Manifest, *, dry_run: bool = False) -> Manifest:
+        params = {**_FIELD_MANAGER, "fieldValidation": "Strict", **({"dryRun": "All"} if dry_run else {})}
+        return await self._request("POST", path, manifest, params=params)
 
     async def replace(self, path: str, manifest: Manifest) -> Manifest:
         return await self._request("PUT", path, manifest, params=_FIELD_MANAGER)

@@ -21,6 +21,8 @@ def ours(plural: str) -> Kind:
     return Kind(API_VERSION, plural)
 
 
+ADMISSION_POLICIES = Kind("admissionregistration.k8s.io/v1", "validatingadmissionpolicies")
+ADMISSION_BINDINGS = Kind("admissionregistration.k8s.io/v1", "validatingadmissionpolicybindings")
 ENDPOINT_SLICES = Kind("discovery.k8s.io/v1", "endpointslices")
 EVENTS = Kind("v1", "events")
 NAMESPACES = Kind("v1", "namespaces")

@@ -39,7 +39,7 @@ async def watch(
         try:
             if version is None:
                 listed = Listed(set())
-                async for page in _pages(api, path, selector, accept.format("List")):
+                async for page in pages(api, path, selector, accept.format("List")):
                     for item in page["items"] or ():
                         listed.uids.add(item["metadata"]["uid"])
                         yield Seen(item)
@@ -67,8 +67,8 @@ async def watch(
                 await asyncio.sleep(min(0.1 * 2 ** min(failures, 10), 5))
 
 
-async def _pages(api: Api, path: str, selector: Mapping[str, str], accept: str) -> AsyncIterator[Manifest]:
-    params = {**selector, "limit": str(_PAGE_SIZE)}
+async def pages(api: Api, path: str, selector: Mapping[str, str], accept: str | None = None) -> AsyncIterator[Manifest]:
+    params = {"limit": str(_PAGE_SIZE), **selector}
     while True:
         yield (page := await api.get(path, params, accept))
         if not page["metadata"].get("continue"):

@@ -1,5 +1,6 @@
 """Holds what a tenant wrote against what the class allows."""
 
+import ipaddress
 import json
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
@@ -10,9 +11,11 @@ from witnessbox.api.base import amount, seconds
 from witnessbox.api.reasons import Reason
 from witnessbox.api.sandbox_class import Limits, SandboxClass
 from witnessbox.api.sandbox_spec import Contents, Resources
+from witnessbox.policy import egress
 from witnessbox.policy.obstacles import Ending
 from witnessbox.policy.request import Request
 from witnessbox.policy.selectors import selects
+from witnessbox.wire.messages import Rule
 
 DEFAULT_LONGEST_LIFE = "24h"
 # etcd stores 1.5 MiB an object, and the results need their room.
@@ -27,7 +30,14 @@ def check_allowed(request: Request, sandbox_class: SandboxClass, labels: Mapping
             f'{request.field}.sandboxClassName: class "{name}" is only for namespaces that match '
             f"{json.dumps(selector.to_json())}. Choose another class, or ask an administrator to label the namespace.",
         )
-    for field, wanted, limit in _excesses(request, sandbox_class.spec.limits or Limits(), default_image):
+    limits = sandbox_class.spec.limits or Limits()
+    for listed in limits.private_ranges or ():
+        try:
+            ipaddress.ip_network(listed)
+        except ValueError as error:
+            message = f'limits.privateRanges of class "{name}": {error}. Ask an administrator to mend it.'
+            raise Ending(Reason.INVALID_SPEC, message) from error
+    for field, wanted, limit in _excesses(request, limits, default_image):
         raise Ending(
             Reason.LIMIT_EXCEEDED,
             f'{field}: class "{name}" does not allow {wanted}. Stay within its {limit}, or ask an administrator to '
@@ -52,19 +62,38 @@ def _excesses(request: Request, limits: Limits, default_image: str) -> Iterator[
         yield f"{request.field}.image", f"the image {contents.image}", _list_limit("images", limits.images)
     if request.life and seconds(request.life) > seconds(longest):
         yield request.life_field, request.life, f"limits.ttl of {longest}"
-    for resource, ceiling in limits.resources or Resources():
+    for resource, most in limits.resources or Resources():
         wanted = getattr(contents.resources, resource, None)
-        if wanted is not None and ceiling is not None and amount(wanted) > amount(ceiling):
+        if wanted is not None and most is not None and amount(wanted) > amount(most):
             field = f"resources.{to_camel(resource)}"
-            yield f"{request.field}.{field}", str(wanted), f"limits.{field} of {ceiling}"
+            yield f"{request.field}.{field}", str(wanted), f"limits.{field} of {most}"
     for index, variable in enumerate(contents.env or ()):
         secret = variable.value_from and variable.value_from.secret_key_ref
         if secret and not _listed(secret.name, limits.secret_names):
             limit = _list_limit("secretNames", limits.secret_names)
             yield f"{request.field}.env[{index}]", f"the Secret {secret.name}", limit
+    git = contents.workspace and contents.workspace.git
+    if git and git.secret_name and not _listed(git.secret_name, limits.secret_names):
+        limit = _list_limit("secretNames", limits.secret_names)
+        yield f"{request.field}.workspace.git", f"the Secret {git.secret_name}", limit
+    ceiling = egress.rules_of(limits.egress, "the class's limits.egress")
+    for field, rule in _egress_rules(request):
+        if port := egress.beyond(rule, ceiling):
+            yield field, f"{rule.host} on port {port}", f"limits.egress ({egress.describe(ceiling)})"
     for field, claim in _claims(contents):
         if not _listed(claim, limits.claim_names):
             yield f"{request.field}.{field}", f"the claim {claim}", _list_limit("claimNames", limits.claim_names)
+
+
+def _egress_rules(request: Request) -> Iterator[tuple[str, Rule]]:
+    lists = {f"{request.field}.egress": request.contents.egress}
+    lists |= {f"spec.setup[{index}].egress": step.egress for index, step in enumerate(request.setup)}
+    for field, listed in lists.items():
+        for index, rule in enumerate(egress.rules_of(listed, field)):
+            yield f"{field}[{index}]", rule
+    if git := request.contents.workspace and request.contents.workspace.git:
+        field = f"{request.field}.workspace.git.url"
+        yield field, egress.git_rule(git, field)
 
 
 def _claims(contents: Contents) -> Iterator[tuple[str, str]]:

@@ -1,31 +1,60 @@
 """Turns a plan into what the pod is told. A tenant's text travels this way, and never in the pod's spec."""
 
 from witnessbox.api.base import seconds
+from witnessbox.api.owner import Owner
 from witnessbox.api.sandbox import Sandbox
-from witnessbox.api.witness_run import Capsules, InlineWitness
+from witnessbox.api.witness_run import Capsules, InlineWitness, Verdict, WitnessRun
+from witnessbox.policy import egress
 from witnessbox.policy.plan import Plan
+from witnessbox.policy.request import Request
 from witnessbox.wire import layout
-from witnessbox.wire.messages import CapsuleQuery, Confine, Fill, Source, Start, Witness
+from witnessbox.wire.messages import CapsuleQuery, Clone, Confine, Fill, Proxy, Rule, Scope, Source, Start, Witness
 
 
-def confine(plan: Plan) -> Confine:
+def confine(plan: Plan, address: str) -> Confine:
     return Confine(
         uid=plan.frozen.uid,
         pids=plan.frozen.resources.pids or 0,
         scratch_bytes=plan.scratch_bytes,
         file_bytes=max(plan.scratch_bytes, plan.tmp_bytes),
         writable_paths=plan.writable_paths,
+        address=address,
     )
 
 
-def fill(plan: Plan) -> Fill | None:
+def fill(plan: Plan, proxy: Proxy) -> Fill | None:
     if plan.workspace is None:
         return None
     source = next(source for source in Source if source in plan.workspace.to_json())
-    return Fill(source, plan.scratch_bytes, plan.workspace.files or {})
+    git = plan.workspace.git
+    clone = Clone(git.url, git.ref or "HEAD", proxy) if git else None
+    return Fill(source, plan.scratch_bytes, plan.workspace.files or {}, clone)
 
 
-def start(plan: Plan, proxy_url: str) -> Start:
+def stage(owner: Owner) -> int:
+    """How many setup steps are behind it."""
+    results = owner.status.setup if isinstance(owner, WitnessRun) else None
+    return sum(result.verdict is Verdict.PASS for result in results or ())
+
+
+def must_close_egress(plan: Plan) -> bool:
+    """Whether the stage before this one could reach what this one must not."""
+    behind = Request.of(plan.owner).setup[: stage(plan.owner)]
+    return any(step.egress for step in behind)
+
+
+def egress_now(plan: Plan) -> dict[str, list[Rule]]:
+    """Before user code, the sidecar may reach its repository. After that, only user code may reach anything."""
+    if plan.owner.status.pod_uid is None:
+        git = plan.workspace and plan.workspace.git
+        return {Scope.WORKSPACE: [egress.git_rule(git, "workspace.git.url")]} if git else {}
+    rules = [Rule(each.host, each.ports) for each in plan.owner.status.egress or ()]
+    for step in Request.of(plan.owner).setup[stage(plan.owner) :][:1]:
+        rules += egress.rules_of(step.egress, "spec.setup")
+    return {Scope.SANDBOX: rules}
+
+
+def start(plan: Plan, proxy: Proxy, cleared_stages: int) -> Start:
     owner = plan.owner
     if isinstance(owner, Sandbox):
         witnesses, capsules = [Witness("command", command=plan.command)] if plan.command else [], None
@@ -35,7 +64,7 @@ def start(plan: Plan, proxy_url: str) -> Start:
     return Start(
         is_run=not isinstance(owner, Sandbox),
         workdir=layout.WORK if plan.workspace else layout.SCRATCH,
-        proxy_url=proxy_url,
+        proxy=proxy,
         env={variable.name: variable.value or "" for variable in plan.env if not variable.value_from},
         env_files={
             variable.name: f"{layout.ENV_FILES}/{index}"
@@ -44,10 +73,14 @@ def start(plan: Plan, proxy_url: str) -> Start:
         },
         witnesses=witnesses,
         capsules=capsules,
+        setup=[Witness(f"setup[{index}]", command=step.command) for index, step in enumerate(Request.of(owner).setup)],
+        cleared_stages=cleared_stages,
     )
 
 
 def _witness(inline: InlineWitness) -> Witness:
+    if inline.builtin:
+        return Witness(inline.name, code=inline.builtin, is_builtin=True)
     timeout = seconds(inline.timeout) if inline.timeout else None
     return Witness(inline.name, command=inline.command, language=inline.language, code=inline.code, timeout=timeout)
 

@@ -77,6 +77,12 @@ def has_started(pod: Manifest) -> bool:
     return bool(containers and pod["status"].get("podIP")) and all("running" in each["state"] for each in containers)
 
 
+def image_digest(pod: Manifest) -> str | None:
+    containers = pod.get("status", {}).get("containerStatuses", ())
+    image_id = next((each.get("imageID", "") for each in containers if each["name"] == SANDBOX_CONTAINER), "")
+    return str(image_id).rpartition("@")[2] or None
+
+
 def _states(pod: Manifest) -> Iterator[tuple[str, Manifest]]:
     for kind in ("initContainerStatuses", "containerStatuses"):
         for container in pod.get("status", {}).get(kind, ()):

@@ -13,7 +13,14 @@ from witnessbox.policy.plan import Plan
 from witnessbox.policy.progress import Progress
 from witnessbox.wire.messages import Observation
 
-_ISOLATION_FAULTS = (Reason.NETWORK_NOT_ISOLATED, Reason.NETWORK_NOT_PROVEN, Reason.GUARD_ABSENT, Reason.POD_ALTERED)
+ISOLATION_FAULTS = (
+    Reason.NETWORK_NOT_ISOLATED,
+    Reason.NETWORK_NOT_PROVEN,
+    Reason.GUARD_ABSENT,
+    Reason.ISOLATION_FAILED,
+    Reason.POLICY_CONFLICT,
+    Reason.POD_ALTERED,
+)
 _RUN_REASONS = {Verdict.PASS: Reason.PASSED, Verdict.SKIP: Reason.SKIPPED, Verdict.FAIL: Reason.WITNESS_FAILED}
 
 
@@ -59,12 +66,15 @@ def record(owner: Owner, progress: Progress) -> None:
         if progress.outcomes:
             owner.status.result = Output(**verdicts.output_fields(progress.outcomes[0]))
         return
-    witnesses = progress.planned.witnesses
-    results = owner.status.results or [WitnessResult(name=each.name, capsule=each.capsule) for each in witnesses]
+    steps, setup_steps = [*progress.planned.setup, *progress.planned.witnesses], len(progress.planned.setup)
+    results = [*(owner.status.setup or ()), *(owner.status.results or ())] or [
+        WitnessResult(name=step.name, capsule=step.capsule, digest=step.digest or None) for step in steps
+    ]
     for outcome in progress.outcomes:
         if results[outcome.index].verdict is None:
-            results[outcome.index] = verdicts.judge(witnesses[outcome.index], outcome)
-    owner.status.results, owner.status.capsules = results, progress.planned.capsules or None
+            results[outcome.index] = verdicts.judge(steps[outcome.index], outcome)
+    owner.status.setup, owner.status.results = results[:setup_steps] or None, results[setup_steps:]
+    owner.status.capsules = progress.planned.capsules or None
 
 
 def finish(owner: Owner, progress: Progress, now: datetime) -> None:
@@ -76,7 +86,7 @@ def finish(owner: Owner, progress: Progress, now: datetime) -> None:
         ending = Ending(Reason.INTERNAL_ERROR, "The supervisor ended without saying what it ran.")
     if isinstance(owner, Sandbox):
         _finish_sandbox(owner, progress, ending, now)
-    elif ending and (ending.reason is not Reason.TIMEOUT or progress.planned is None):
+    elif ending and (ending.reason is not Reason.TIMEOUT or not _is_set_up(owner, progress)):
         fail(owner, ending, now)
     else:
         _finish_run(owner, ending, now)
@@ -95,7 +105,9 @@ def time_out(owner: Owner, obstacle: Obstacle | None, now: datetime) -> None:
 def fail(owner: Owner, ending: Ending, now: datetime) -> None:
     if isinstance(owner, WitnessRun):
         owner.status.verdict = Verdict.ERROR
-        _close_results(owner, ending.reason)
+        for result in _close_results(owner, ending.reason):
+            if result.reason == Reason.STOPPED:  # The supervisor does not know why it was told to.
+                result.reason = ending.reason
     _enter(owner, Phase.FAILED, ending.reason, ending.message, now, ready=False)
 
 
@@ -119,6 +131,10 @@ def _finish_sandbox(sandbox: Sandbox, progress: Progress, ending: Ending | None,
     else:
         message = f"The command exited with code {outcome and outcome.exit_code}. Its output is in status.result."
         fail(sandbox, Ending(Reason.EXITED_NON_ZERO, message), now)
+
+
+def _is_set_up(owner: WitnessRun, progress: Progress) -> bool:
+    return progress.planned is not None and all(step.verdict is Verdict.PASS for step in owner.status.setup or ())
 
 
 def _finish_run(owner: WitnessRun, timeout: Ending | None, now: datetime) -> None:
@@ -146,7 +162,7 @@ def _enter(owner: Owner, phase: Phase, reason: Reason, message: str, now: dateti
     _set(owner, ConditionType.RECONCILING, not ready and not phase.is_final, reason, message, now)
     _set(owner, ConditionType.STALLED, not ready and phase.is_final, reason, message, now)
     isolated = status.condition(ConditionType.ISOLATED)
-    if reason in _ISOLATION_FAULTS:
+    if reason in ISOLATION_FAULTS:
         _set(owner, ConditionType.ISOLATED, False, reason, message, now)
     elif isolated is None or isolated.status == "Unknown":
         _set(owner, ConditionType.ISOLATED, None, reason, "Nothing has been proven.", now)

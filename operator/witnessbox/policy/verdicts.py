@@ -19,6 +19,7 @@ def judge(witness: WitnessId, outcome: Outcome) -> WitnessResult:
     return WitnessResult(
         name=witness.name,
         capsule=witness.capsule,
+        digest=witness.digest or None,
         verdict=verdict,
         reason=reason,
         message=message and message[:_MAX_MESSAGE_LENGTH],
@@ -39,9 +40,7 @@ def output_fields(outcome: Outcome) -> dict[str, Any]:
 
 def without_result(result: WitnessResult, reason: Reason) -> WitnessResult:
     message = "The run ended before this witness gave a result."
-    return WitnessResult(
-        name=result.name, capsule=result.capsule, verdict=Verdict.ERROR, reason=reason, message=message
-    )
+    return result.model_copy(update={"verdict": Verdict.ERROR, "reason": reason, "message": message})
 
 
 def run_verdict(results: Sequence[WitnessResult]) -> Verdict:
@@ -71,5 +70,5 @@ def _first_match(outcome: Outcome) -> tuple[Verdict, Reason | None, str | None]:
         verdict = Verdict.SKIP if declared.startswith("SKIP") else Verdict.FAIL
         return verdict, Reason.DECLARED, f"Its JSON result has the status {outcome.declared_status!r}."
     if outcome.deferred:
-        return Verdict.SKIP, Reason.DECLARED, "Its last line begins with 'environment-limited:'."
+        return Verdict.SKIP, Reason.DEFERRED, "Its last line begins with 'environment-limited:'."
     return Verdict.PASS, None, None

@@ -202,7 +202,7 @@ def _wishes(fields: dict[str, str]) -> str | None:
     if fields.get("fs_mode", "ro").lower() not in ("ro", "none", "readonly", "read-only", "read_only"):
         wishes.append("to write files, which --writable PATH (workspace.writablePaths) grants")
     if fields.get("net", "false").lower() not in ("false", "no", "off", "none", "0"):
-        wishes.append("the network, which no sandbox has")
+        wishes.append("the network, which --allow HOST (egress) grants")
     if (megabytes := fields.get("memory_mb", "")).isdecimal() and len(megabytes) < 10:
         wishes.append(f"{megabytes} MB, which --memory {megabytes}Mi (resources.memory) grants")
     return f"Its capsule asks for {'; '.join(wishes)}." if wishes else None

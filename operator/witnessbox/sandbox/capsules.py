@@ -73,8 +73,12 @@ def _find_files(root: str, path: str) -> list[str]:
             f"The workspace has no file or folder {path}. Check the path, and that no ignore file leaves it out.",
         )
     found = []
-    for folder, _, files in os.walk(top):
+    for folder, folders, files in os.walk(top):
         here = os.path.join(path, os.path.relpath(folder, top))
+        for name in (name for name in folders if os.path.islink(os.path.join(folder, name))):
+            link = os.path.normpath(os.path.join(here, name))
+            problem = "is a link to a folder, whose capsules would be left out. Copy it in, or name a folder without it"
+            raise Failed(Cause.INVALID_CAPSULE, f"{link} {problem}.")
         found += [os.path.normpath(os.path.join(here, name)) for name in files if _is_yaml(name)]
         if len(found) > MAX_CAPSULE_FILES:
             raise Failed(

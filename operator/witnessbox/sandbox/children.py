@@ -6,9 +6,10 @@ import resource
 import signal
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field
 
+from witnessbox.sandbox.connection_log import ConnectionLog
 from witnessbox.wire.messages import Confine
 
 OutputSink = Callable[[bool, bytes], None]  # Takes is_stderr and the bytes.
@@ -29,6 +30,7 @@ class Child:
     process: subprocess.Popen[bytes]
     exited: asyncio.Future[int]
     sink: OutputSink
+    stdout_closed: asyncio.Event = field(default_factory=asyncio.Event)
 
     def listen(self) -> None:
         for is_stderr, descriptor in self._pipes():
@@ -58,18 +60,27 @@ class Child:
             self.sink(is_stderr, data)
         else:
             asyncio.get_running_loop().remove_reader(descriptor)
+            if not is_stderr:
+                self.stdout_closed.set()
         return bool(data)
 
 
 class Children:
     def __init__(self) -> None:
+        self.connection_log: ConnectionLog | None = None
         self._running: dict[int, Child] = {}
 
     def spawn(
         self, argv: Sequence[str], env: Mapping[str, str], cwd: str, stdin: bytes, limits: Confine, sink: OutputSink
     ) -> Child:
+        def confine() -> None:
+            apply_limits(limits)
+            if install_log:
+                install_log()
+
+        logging = self.connection_log.following() if self.connection_log else nullcontext()
         # A file in memory, not a pipe, so that a child that never reads blocks nobody.
-        with open(os.memfd_create("stdin"), "w+b") as source:
+        with open(os.memfd_create("stdin"), "w+b") as source, logging as install_log:
             source.write(stdin)
             source.seek(0)
             process = subprocess.Popen(
@@ -80,7 +91,7 @@ class Children:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 start_new_session=True,
-                preexec_fn=lambda: apply_limits(limits),
+                preexec_fn=confine,
             )
         child = self._running[process.pid] = Child(process, asyncio.get_running_loop().create_future(), sink)
         child.listen()

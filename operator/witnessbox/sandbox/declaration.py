@@ -2,12 +2,15 @@
 
 import codecs
 import json
+import re
 from dataclasses import dataclass
 
 from witnessbox.wire.messages import Cause, Failed
 
 MAX_RESULT_BYTES = 4 * 2**20
 _DEFERRAL = b"environment-limited:"
+_COLOUR = re.compile(rb"\x1b(\[[0-9;?]{0,32}[A-Za-z]|\(B)")  # And the codes that clear a line or move the cursor.
+_UNFINISHED_COLOUR = re.compile(rb"\x1b(\[[0-9;?]{0,32}|\()?\Z")
 
 
 @dataclass
@@ -34,11 +37,16 @@ class DeclarationReader:
     def __init__(self, limit: int = MAX_RESULT_BYTES) -> None:
         self._limit = limit
         self._kept = bytearray()
+        self._unfinished_colour = b""
         self._stdout_opening = b""  # How stdout began, once more than blank space has been dropped.
         self._line_opening = b""  # How the line began, in the middle of which the kept bytes begin.
 
     def feed(self, data: bytes) -> None:
-        self._kept += data
+        # Read as a terminal shows it: a carriage return begins a line, and colours are not text.
+        data = _COLOUR.sub(b"", self._unfinished_colour + data).replace(b"\r", b"\n")
+        unfinished = _UNFINISHED_COLOUR.search(data, max(0, len(data) - 40))
+        self._unfinished_colour = unfinished[0] if unfinished else b""
+        self._kept += data.removesuffix(self._unfinished_colour)
         if len(self._kept) > 2 * self._limit:
             self._shrink()
 
@@ -82,7 +90,10 @@ class DeclarationReader:
             return None
         text = candidate.strip().decode("utf-8-sig", errors="replace")
         try:
-            result: _JsonObject = json.loads(text, object_pairs_hook=_JsonObject.of, parse_int=len, parse_float=len)
+            # Not strict, because JSON that a shell put together often has a raw tab in a string.
+            result: _JsonObject = json.loads(
+                text, object_pairs_hook=_JsonObject.of, parse_int=len, parse_float=len, strict=False
+            )
         except ValueError:
             return None
         except RecursionError:

@@ -2,27 +2,53 @@
 
 import os
 
-from witnessbox.wire.layout import HOME, POD_UID_VARIABLE, WORK
-from witnessbox.wire.messages import Cause, Failed, Start
+from witnessbox.wire.layout import HOME, POD_UID_VARIABLE, SCRATCH, WORK
+from witnessbox.wire.messages import Cause, Failed, Proxy, Start
 
 _MAX_VALUE_BYTES = 128 * 1024 - 512  # The kernel's limit for one variable, less room for its name.
 _LOOPBACK = "localhost,127.0.0.1,::1"
+_SYSTEM_BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem")
+_CA_VARIABLES = (
+    "SSL_CERT_FILE",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "PIP_CERT",
+    "REQUESTS_CA_BUNDLE",
+    "NODE_EXTRA_CA_CERTS",
+)
+
+
+def proxy_environment(proxy: Proxy, folder: str) -> dict[str, str]:
+    """What makes curl, git, pip and their kin use the proxy. An extra CA is written to a file in `folder`."""
+    env = {"http_proxy": proxy.url, "https_proxy": proxy.url, "no_proxy": _LOOPBACK}
+    env |= {name.upper(): value for name, value in env.items()}
+    env["GIT_HTTP_PROXY_AUTHMETHOD"] = "basic"  # Or git first asks without the credential, and that is logged.
+    env["NODE_USE_ENV_PROXY"] = "1"
+    if proxy.ca_bundle:
+        # These variables replace the image's own authorities, so those come along.
+        system = next(filter(os.path.isfile, _SYSTEM_BUNDLES), os.devnull)
+        with open(system, "rb") as known, open(path := f"{folder}/.ca-bundle.pem", "wb") as bundle:
+            bundle.write(known.read() + b"\n" + proxy.ca_bundle.encode())
+        env |= dict.fromkeys(_CA_VARIABLES, path)
+    return env
 
 
 def base_environment(job: Start) -> dict[str, str]:
-    """The image's variables, and what a uid with no passwd entry and a pod with no network need."""
+    """The image's variables, and what a uid with no passwd entry and a pod with no direct network need."""
     inherited = {
         name: value
         for name, value in os.environ.items()
         if not name.startswith("KUBERNETES_") and name != POD_UID_VARIABLE
     }
-    proxies = {"http_proxy": job.proxy_url, "https_proxy": job.proxy_url, "no_proxy": _LOOPBACK}
     return {
         **inherited,
-        **proxies,
-        **{name.upper(): value for name, value in proxies.items()},
+        **proxy_environment(job.proxy, SCRATCH),
         "HOME": HOME,
         "USER": "sandbox",
+        # `pip install` can only write to HOME, where it breaks no system.
+        "PATH": f"{inherited.get('PATH', os.defpath)}:{HOME}/.local/bin",
+        "PIP_BREAK_SYSTEM_PACKAGES": "1",
+        "PIP_DISABLE_PIP_VERSION_CHECK": "1",  # It would be a blocked connection that nobody meant.
         # Root owns /work, and git distrusts a repository that is someone else's.
         "GIT_CONFIG_COUNT": "1",
         "GIT_CONFIG_KEY_0": "safe.directory",

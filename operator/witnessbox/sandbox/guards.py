@@ -1,20 +1,26 @@
 """Observes the guards from inside the pod. Each check returns its breaches; none means that the guard holds."""
 
+import errno
 import json
 import os
 import re
 import resource
 import signal
+import socket
 from collections.abc import Callable
+from contextlib import suppress
 
 from witnessbox.sandbox.children import apply_limits
-from witnessbox.sandbox.shield import libc
+from witnessbox.sandbox.connection_log import ConnectionLog, Handover
+from witnessbox.sandbox.seccomp import PR_SET_DUMPABLE, libc, prctl
+from witnessbox.wire.audit import Outbox
 from witnessbox.wire.layout import MEMORY_FOLDERS, SCRATCH, WORK, in_workspace
-from witnessbox.wire.messages import Confine, Guard, Observation
+from witnessbox.wire.messages import Collect, Confine, Guard, Observation
 
 MESSAGE_QUEUES = "/dev/mqueue"
 _KERNEL_FOLDERS = ("/proc", "/sys", "/dev")
 _PTRACE_SEIZE = 0x4206
+_NOWHERE = ("192.0.2.1", 9)  # Reserved for documentation. Connecting a UDP socket sends nothing anyway.
 
 
 def process_status() -> dict[str, str]:
@@ -29,6 +35,7 @@ def observe(limits: Confine, status_at_start: dict[str, str]) -> list[Observatio
         Observation(Guard.PRIVILEGES, _privileges(limits, status_at_start)),
         Observation(Guard.PROCESSES, _as_user_code(_processes, limits)),
         Observation(Guard.SUPERVISOR, _as_user_code(_supervisor, limits)),
+        Observation(Guard.CONNECTION_LOG, _connection_log(limits)),
     ]
 
 
@@ -97,6 +104,29 @@ def _supervisor(_: Confine) -> list[str]:
     return breaches
 
 
+def _connection_log(limits: Confine) -> list[str]:
+    outbox = Outbox("trial")
+
+    def attempt(_: Confine) -> list[str]:
+        prctl(PR_SET_DUMPABLE, 1)  # As user code is after its exec. None exists yet that could read this child.
+        handover.install()
+        with socket.socket(type=socket.SOCK_DGRAM) as connection:
+            return [] if connection.connect_ex(_NOWHERE) == errno.EACCES else ["a direct connection was not refused"]
+
+    def listen() -> None:
+        with suppress(OSError):  # The child says what went wrong.
+            listener = handover.take()
+            try:
+                ConnectionLog(outbox, limits.address).answer(listener, seconds=5)
+            finally:
+                os.close(listener)
+
+    with Handover() as handover:
+        breaches = _as_user_code(attempt, limits, meanwhile=listen)
+    recorded = [(event.host, event.port) for event in outbox.collect(Collect("", {})).events]
+    return breaches or ([] if recorded == [_NOWHERE] else ["a direct connection was not recorded with its destination"])
+
+
 def _succeeds(attempt: Callable[[], object]) -> bool:
     try:
         attempt()
@@ -105,7 +135,9 @@ def _succeeds(attempt: Callable[[], object]) -> bool:
     return True
 
 
-def _as_user_code(check: Callable[[Confine], list[str]], limits: Confine) -> list[str]:
+def _as_user_code(
+    check: Callable[[Confine], list[str]], limits: Confine, meanwhile: Callable[[], None] = lambda: None
+) -> list[str]:
     """Run a check in a child that stands where user code will stand."""
     reading, writing = os.pipe()
     child = os.fork()
@@ -118,6 +150,7 @@ def _as_user_code(check: Callable[[Confine], list[str]], limits: Confine) -> lis
         finally:
             os._exit(0)
     os.close(writing)
+    meanwhile()
     with open(reading) as pipe:
         report = pipe.read()
     os.waitpid(child, 0)

@@ -13,6 +13,7 @@ _LIVE_BYTES = 2**20
 class Journal:
     def __init__(self) -> None:
         self.ended: Ended | None = None
+        self.muted = False
         # Results are bounded, so they stay until the operator, having stored them, deletes the pod.
         self._results: list[Planned | Outcome] = []
         self._live: deque[bytes] = deque()
@@ -21,8 +22,9 @@ class Journal:
         self._changed = asyncio.Event()
 
     def record(self, result: Planned | Outcome) -> None:
-        self._results.append(result)
-        self.show(result)
+        if not self.muted:
+            self._results.append(result)
+            self.show(result)
 
     def show(self, event: Planned | Began | Output | Outcome) -> None:
         self._live.append(frame := encode(event))
@@ -33,8 +35,9 @@ class Journal:
         self._wake()
 
     def end(self, ended: Ended) -> None:
-        self.ended = self.ended or ended
-        self._wake()
+        if not self.muted:
+            self.ended = self.ended or ended
+            self._wake()
 
     async def send_results(self, channel: Channel) -> Ended:
         sent = 0

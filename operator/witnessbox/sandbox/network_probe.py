@@ -1,53 +1,56 @@
-"""The pod's half of the network proof: one port of a gateway must answer, and another must not."""
+"""The pod's half of the proofs. The supervisor is outside the connection log, so these meet the real network."""
 
 import asyncio
-import errno
-import socket
 import time
 
-from witnessbox.wire.messages import NetworkReport, ProbeNetwork
+from witnessbox.wire.audit import Outbox
+from witnessbox.wire.messages import Action, Attempt, NetworkReport, ProbeNetwork, Target, Tried, TryTargets
+from witnessbox.wire.reach import Knock, through_proxy
 
-_CANARY_ATTEMPTS = 3  # So that one lost packet does not look like a wall.
 _CONTROLS = 3
 _CONTROL_SECONDS = 1.0
 _MIN_SILENCE_SECONDS = 0.1
 _SILENCE_IN_ROUND_TRIPS = 10
-_BLOCKED = {errno.ECONNREFUSED, errno.EHOSTUNREACH, errno.ENETUNREACH, errno.EPERM, errno.EACCES, errno.ETIMEDOUT}
+_FULL_PROOF_SILENCE_SECONDS = 1.0
 
 
 async def probe(request: ProbeNetwork) -> NetworkReport:
+    """One port of a gateway must answer, and another must not."""
+
+    async def control() -> bool:
+        return bool(
+            (await Knock(Target("proxy", request.address, request.proxy_port)).result(_CONTROL_SECONDS)).reached
+        )
+
     # First on its own: a plugin that starts a pod with everything closed must not pass for a policy.
-    if not await _control(request):
-        return NetworkReport(proxy_reached=False, canary_reached=False)
-    canaries = [asyncio.create_task(_connects(request.address, request.canary_port)) for _ in range(_CANARY_ATTEMPTS)]
-    try:
-        began = time.monotonic()
-        proxy_reached = all([await _control(request) for _ in range(_CONTROLS)])
-        round_trip = (time.monotonic() - began) / _CONTROLS
-        # A dropped packet gets no answer. Silence counts once the same path has answered many times over.
-        silence = min(max(_MIN_SILENCE_SECONDS, _SILENCE_IN_ROUND_TRIPS * round_trip), 3 * _CONTROL_SECONDS)
-        await asyncio.wait(canaries, timeout=silence)
-        proxy_reached = proxy_reached and await _control(request)
-        return NetworkReport(proxy_reached, any(attempt.done() and attempt.result() for attempt in canaries))
-    finally:
-        for attempt in canaries:
-            attempt.cancel()
+    if not await control():
+        return NetworkReport(
+            proxy_reached=False, canary_reached=False, others_reached=[each.name for each in request.others]
+        )
+    knocks = [Knock(target) for target in (Target("canary", request.address, request.canary_port), *request.others)]
+    began = time.monotonic()
+    proxy_reached = all([await control() for _ in range(_CONTROLS)])
+    round_trip = (time.monotonic() - began) / _CONTROLS
+    # Silence counts once the same path has answered many times over.
+    silence = min(max(_MIN_SILENCE_SECONDS, _SILENCE_IN_ROUND_TRIPS * round_trip), 3 * _CONTROL_SECONDS)
+    canary, *others = await asyncio.gather(*(knock.result(silence) for knock in knocks))
+    return NetworkReport(
+        proxy_reached=proxy_reached and canary.reached is not None and await control(),
+        canary_reached=bool(canary.reached),
+        others_reached=[
+            each.name for each, seen in zip(request.others, others, strict=True) if seen.reached is not False
+        ],
+    )
 
 
-async def _control(request: ProbeNetwork) -> bool:
-    try:
-        return await asyncio.wait_for(_connects(request.address, request.proxy_port), _CONTROL_SECONDS)
-    except TimeoutError:
-        return False
+async def try_targets(request: TryTargets, outbox: Outbox) -> Tried:
+    async def attempt(target: Target) -> Attempt:
+        if target.route == "proxy":
+            return await through_proxy(target, request.proxy_url)  # The gateway records these itself.
+        seen = await Knock(target, request.sandbox_id).result(_FULL_PROOF_SILENCE_SECONDS)
+        if seen.reached is not None and not outbox.sealed:
+            action, protocol = Action.ALLOWED if seen.reached else Action.BLOCKED, target.protocol
+            outbox.add(action, "IsolationProof", host=target.host, port=target.port, protocol=protocol)
+        return seen
 
-
-async def _connects(address: str, port: int) -> bool:
-    with socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET) as connection:
-        connection.setblocking(False)
-        try:
-            await asyncio.get_running_loop().sock_connect(connection, (address, port))
-        except OSError as error:
-            if error.errno in _BLOCKED:
-                return False
-            raise  # A local failure says nothing about the network.
-        return True
+    return Tried(await asyncio.gather(*map(attempt, request.targets)))

@@ -7,27 +7,22 @@ import signal
 import struct
 from collections.abc import Iterator
 
-libc = ctypes.CDLL(None, use_errno=True)
+from witnessbox.sandbox import seccomp
+from witnessbox.sandbox.seccomp import AND, JUMP_IF_EQUAL, LOAD, RETURN, libc
 
-_PR_SET_DUMPABLE = 4
 _PR_SET_SECCOMP, _SECCOMP_MODE_FILTER = 22, 2
 _SI_USER = 0
 _SIGINFO = struct.Struct("=IiiI112x")  # signalfd_siginfo: signal, errno, code, sender's pid
-
-_LOAD, _AND, _JUMP_IF_EQUAL, _RETURN = 0x20, 0x54, 0x15, 0x06
-_ALLOW, _DENY = 0x7FFF0000, 0x00050000 | errno.EPERM
 _X32_BIT = 0x40000000
-# By audit architecture: x86-64, i386, arm64 and arm. A process can switch between the two of its machine.
-_PRLIMIT_NUMBERS = {0xC000003E: 302, 0x40000003: 340, 0xC00000B7: 261, 0x40000028: 369}
+# A process can switch between the two architectures of its machine.
+_PRLIMIT_NUMBERS = {seccomp.X86_64: 302, seccomp.I386: 340, seccomp.ARM64: 261, seccomp.ARM: 369}
 
 
 def raise_shield() -> None:
     """Nothing here reports failure: the `supervisor` guard tries each door from outside."""
-    _prctl(_PR_SET_DUMPABLE, 0, 0)  # Closes ptrace, and the memory, environment and descriptors in /proc/1.
-    program = b"".join(struct.pack("=HBBI", *instruction) for instruction in _deny_prlimit_on_init())
-    instructions = ctypes.create_string_buffer(program)
-    header = ctypes.create_string_buffer(struct.pack("HP", len(program) // 8, ctypes.addressof(instructions)))
-    _prctl(_PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, ctypes.addressof(header))
+    seccomp.prctl(seccomp.PR_SET_DUMPABLE, 0)  # Closes ptrace, and the memory, environment and descriptors in /proc/1.
+    with seccomp.assembled(_deny_prlimit_on_init()) as program:
+        seccomp.prctl(_PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, program)
 
 
 class Signals:
@@ -51,19 +46,19 @@ class Signals:
         return any((number, code, sender) == (signal.SIGTERM, _SI_USER, 0) for number, _, code, sender in pending)
 
 
-def _deny_prlimit_on_init() -> Iterator[tuple[int, int, int, int]]:
+def _deny_prlimit_on_init() -> Iterator[seccomp.Line]:
     """prlimit(2) asks only for the same uid, and a processor-time limit of 0 would kill even PID 1."""
     for architecture, number in _PRLIMIT_NUMBERS.items():
-        yield _LOAD, 0, 0, 4
-        yield _JUMP_IF_EQUAL, 0, 6, architecture
-        yield _LOAD, 0, 0, 0
-        yield _AND, 0, 0, 0xFFFFFFFF ^ _X32_BIT
-        yield _JUMP_IF_EQUAL, 0, 3, number
-        yield _LOAD, 0, 0, 16  # The first argument: the target's pid.
-        yield _JUMP_IF_EQUAL, 0, 1, 1
-        yield _RETURN, 0, 0, _DENY
-    yield _RETURN, 0, 0, _ALLOW
-
-
-def _prctl(option: int, first: int, second: int) -> None:
-    libc.prctl(option, *(ctypes.c_ulong(value) for value in (first, second, 0, 0)))
+        yield LOAD, seccomp.ARCHITECTURE
+        yield JUMP_IF_EQUAL, architecture, None, f"not {architecture}"
+        yield LOAD, seccomp.NUMBER
+        yield AND, 0xFFFFFFFF ^ _X32_BIT
+        yield JUMP_IF_EQUAL, number, "prlimit", "allow"
+        yield f"not {architecture}"
+    yield RETURN, seccomp.ALLOW
+    yield "prlimit"
+    yield LOAD, seccomp.argument(0)
+    yield JUMP_IF_EQUAL, 1, None, "allow"
+    yield RETURN, seccomp.FAIL_WITH | errno.EPERM
+    yield "allow"
+    yield RETURN, seccomp.ALLOW

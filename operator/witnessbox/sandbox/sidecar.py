@@ -7,12 +7,13 @@ import signal
 from collections.abc import Callable
 from typing import Any
 
-from witnessbox.sandbox import sources
+from witnessbox.sandbox import git, sources
+from witnessbox.sandbox.folders import empty
 from witnessbox.sandbox.server import TERMINATED, Routes, serve, unexpected
 from witnessbox.sandbox.tree import Tree
 from witnessbox.wire.channel import Channel
 from witnessbox.wire.layout import SOURCE, WORK, Listener
-from witnessbox.wire.messages import Cause, Chunk, Done, Failed, Failure, Fill, Message, Role, Source, Upload
+from witnessbox.wire.messages import Cause, Chunk, Failed, Failure, Fill, Filled, Message, Role, Source, Upload
 
 _UPLOAD_IDLE_SECONDS = 120
 
@@ -21,7 +22,7 @@ class Sidecar:
     def __init__(self) -> None:
         loop = asyncio.get_running_loop()
         self._order: asyncio.Future[Fill] = loop.create_future()
-        self._copy: asyncio.Future[Done | Failure] = loop.create_future()
+        self._copy: asyncio.Future[Filled | Failure] = loop.create_future()
         self._upload_began = False
 
     def routes(self) -> Routes:
@@ -37,6 +38,8 @@ class Sidecar:
                 await self._make_copy(lambda tree: sources.copy_folder(f"{SOURCE}/..data", tree))
             elif order.source is Source.CLAIM:
                 await self._make_copy(lambda tree: sources.copy_folder(SOURCE, tree))
+            elif order.source is Source.GIT:
+                await self._make_copy(lambda tree: _copy_commit(order, tree))
         return await self._copy
 
     async def _upload(self, _: Upload, channel: Channel) -> Message:
@@ -48,17 +51,18 @@ class Sidecar:
         await self._make_copy(lambda tree: sources.copy_archive(io.BufferedReader(incoming), tree))
         return await self._copy
 
-    async def _make_copy(self, read_source: Callable[[Tree], None]) -> None:
+    async def _make_copy(self, read_source: Callable[[Tree], str | None]) -> None:
+        """`read_source` returns the commit, if there is one."""
         tree = Tree(WORK, self._order.result().max_bytes)
         try:
-            await asyncio.to_thread(read_source, tree)
-            tree.finish()
+            commit = await asyncio.to_thread(read_source, tree)
+            filled = Filled(tree.finish(), commit)
         except OSError as error:
             self._copy.set_result(Failure(Cause.INVALID_WORKSPACE, _explain(error)))
         except Exception as error:
             self._copy.set_result(unexpected(error))
         else:
-            self._copy.set_result(Done())
+            self._copy.set_result(filled)
 
 
 class _IncomingArchive(io.RawIOBase):
@@ -87,6 +91,17 @@ class _IncomingArchive(io.RawIOBase):
             return await asyncio.wait_for(self._channel.receive(Message), _UPLOAD_IDLE_SECONDS)
         except OSError as error:
             raise Failed(Cause.UPLOAD_INTERRUPTED, "The upload broke off before its end. Start a new run.") from error
+
+
+def _copy_commit(order: Fill, tree: Tree) -> str:
+    """By way of another folder, so that a stranger's repository meets the same checks as any other source."""
+    assert order.clone
+    try:
+        checkout, commit = git.check_out(order.clone, SOURCE, order.max_bytes)
+        sources.copy_folder(checkout, tree)
+    finally:
+        empty(SOURCE)
+    return commit
 
 
 def _explain(error: OSError) -> str:

@@ -2,34 +2,36 @@
 
 import asyncio
 import os
+from urllib.parse import urlsplit
 
 from witnessbox.sandbox import guards, network_probe
 from witnessbox.sandbox.children import Children
+from witnessbox.sandbox.connection_log import ConnectionLog
 from witnessbox.sandbox.journal import Journal
+from witnessbox.sandbox.name_server import serve_names
+from witnessbox.sandbox.reins import Reins
 from witnessbox.sandbox.server import TERMINATED, Routes, serve, unexpected
 from witnessbox.sandbox.shield import Signals, raise_shield
 from witnessbox.sandbox.work import Work
+from witnessbox.wire import messages
+from witnessbox.wire.audit import SUPERVISOR_SOURCE, Outbox
 from witnessbox.wire.channel import Channel
 from witnessbox.wire.layout import Listener
 from witnessbox.wire.messages import (
+    Batch,
     Cause,
     Confine,
     Done,
     Ended,
     Failed,
     Failure,
-    Follow,
+    Guard,
     GuardReport,
-    NetworkReport,
-    ProbeNetwork,
     Role,
-    SetDeadline,
     Start,
-    Stop,
-    Watch,
 )
 
-_LAST_WORDS_SECONDS = 1
+_LAST_COLLECTION_SECONDS = 1.5  # Within the pod's grace period.
 
 
 class Supervisor:
@@ -39,10 +41,13 @@ class Supervisor:
         self._loop = asyncio.get_running_loop()
         self._children = Children()
         self._journal = Journal()
-        self._halted: asyncio.Future[Failure] = self._loop.create_future()
+        self._outbox = Outbox(SUPERVISOR_SOURCE)
+        self._reins = Reins()
+        self._released = asyncio.Event()
         self._limits: Confine | None = None
+        self._report = GuardReport([])
         self._work: asyncio.Task[None] | None = None
-        self._is_run = False
+        self._exit: asyncio.Task[None] | None = None
         self._deadline: asyncio.TimerHandle | None = None
         self._loop.add_reader(signals.descriptor, self._on_signal)
 
@@ -50,70 +55,92 @@ class Supervisor:
         return {
             Role.OPERATOR: {
                 Confine: self._confine,
-                ProbeNetwork: self._probe_network,
-                SetDeadline: self._set_deadline,
+                messages.ProbeNetwork: lambda request, _: network_probe.probe(request),
+                messages.TryTargets: lambda request, _: network_probe.try_targets(request, self._outbox),
+                messages.SetDeadline: self._set_deadline,
                 Start: self._start,
-                Stop: self._stop,
-                Follow: lambda _, channel: self._journal.send_results(channel),
+                messages.Follow: lambda _, channel: self._journal.send_results(channel),
+                messages.Collect: self._collect,
+                messages.AwaitEvents: self._await_events,
+                messages.Release: self._release,
             },
-            Role.CLIENT: {Watch: lambda _, channel: self._journal.send_live(channel)},
+            Role.CLIENT: {messages.Watch: lambda _, channel: self._journal.send_live(channel)},
         }
 
     async def _confine(self, limits: Confine, _: Channel) -> GuardReport:
-        self._limits = limits
-        return GuardReport(guards.observe(limits, self._status_at_start))
+        if self._work is None:  # Its checks fork this process, which is safe only while there is no user code.
+            self._limits, self._report = limits, GuardReport(guards.observe(limits, self._status_at_start))
+        return self._report
 
-    async def _probe_network(self, request: ProbeNetwork, _: Channel) -> NetworkReport:
-        return await network_probe.probe(request)
-
-    async def _set_deadline(self, request: SetDeadline, _: Channel) -> Done:
+    async def _set_deadline(self, request: messages.SetDeadline, _: Channel) -> Done:
         if self._deadline:
             self._deadline.cancel()
+        expiry = Failure(Cause.TIMEOUT, "The time for the whole run passed.")
         if request.seconds_left > 0:
-            self._deadline = self._loop.call_later(request.seconds_left, self._expire)
+            self._deadline = self._loop.call_later(request.seconds_left, self._halt, expiry)
         else:
-            self._expire()  # At once, so that a Start that follows starts nothing.
+            self._halt(expiry)  # At once, so that a Start that follows starts nothing.
         return Done()
 
     async def _start(self, job: Start, _: Channel) -> Done:
         if self._limits is None:
             raise Failed(Cause.INTERNAL_ERROR, "The pod was told to start before its guards were observed.")
-        if self._work is None and not self._halted.done():
-            self._is_run = job.is_run
+        self._reins.clear(job.cleared_stages)
+        if self._work is None and not self._reins.halted.done():
             self._work = asyncio.create_task(self._carry_out(job, self._limits))
         return Done()
 
-    async def _stop(self, _request: Stop, _: Channel) -> Done:
-        self._halt(Failure(Cause.DELETED, "The resource was deleted."))
-        if self._work:
-            await self._work
+    async def _collect(self, request: messages.Collect, _: Channel) -> Batch:
+        if request.seal:
+            await self._stop()
+        return self._outbox.collect(request)
+
+    async def _await_events(self, _request: messages.AwaitEvents, _: Channel) -> Done:
+        await self._outbox.wait_for_news()
+        return Done()
+
+    async def _release(self, _request: messages.Release, _: Channel) -> Done:
+        self._released.set()
         return Done()
 
     async def _carry_out(self, job: Start, limits: Confine) -> None:
         try:
-            failure = await Work(job, limits, self._children, self._journal, self._halted).carry_out()
+            if messages.Observation(Guard.CONNECTION_LOG, []) in self._report.observations:
+                proxy = urlsplit(job.proxy.url)
+                open_destination = (proxy.hostname or "", proxy.port or 0)
+                self._children.connection_log = ConnectionLog(self._outbox, limits.address, open_destination)
+            await serve_names(self._outbox)
+            failure = await Work(job, limits, self._children, self._journal, self._outbox, self._reins).carry_out()
         except Exception as error:
             failure = unexpected(error)
             await self._children.kill_all()
         self._journal.end(Ended(failure))
 
-    def _expire(self) -> None:
-        holds_results = self._is_run or self._journal.ended is not None
-        self._halt(Failure(Cause.TIMEOUT, "The run's timeout passed." if self._is_run else "The ttl passed."))
-        if not holds_results:
-            self._loop.call_later(_LAST_WORDS_SECONDS, os._exit, 0)
+    async def _stop(self) -> None:
+        self._halt(Failure(Cause.STOPPED, "It was stopped, with the rest of its sandbox."))
+        if self._work:
+            await self._work
 
     def _halt(self, failure: Failure) -> None:
-        if not self._halted.done():
-            self._halted.set_result(failure)
+        """Ends user code. The supervisor stays, because it holds results and events until they are stored."""
+        self._reins.halt(failure)
         if self._work is None:
             self._journal.end(Ended(failure))
 
     def _on_signal(self) -> None:
-        if self._signals.told_to_exit():
-            # The kernel kills the rest. Reporting that as the witness's own exit would be a false FAIL.
-            os._exit(TERMINATED)
+        if self._signals.told_to_exit() and self._exit is None:
+            if self._work is None or self._released.is_set():
+                os._exit(TERMINATED)
+            self._journal.muted = True  # Only the pod's status knows why it is going.
+            self._loop.call_later(_LAST_COLLECTION_SECONDS, os._exit, TERMINATED)
+            self._exit = asyncio.create_task(self._exit_once_collected())
         self._children.reap()
+
+    async def _exit_once_collected(self) -> None:
+        await self._stop()
+        self._outbox.seal()
+        await self._released.wait()
+        os._exit(TERMINATED)
 
 
 def supervise(key_hash: str) -> None:

@@ -1,5 +1,6 @@
 """Writes the private copy of a workspace. Whatever the source says, nothing lands outside it or through a link."""
 
+import hashlib
 import os
 import stat
 from typing import IO, NoReturn
@@ -26,6 +27,7 @@ class Tree:
         self._bytes = 0
         self._entries = 0
         self._folder_modes: dict[str, int | None] = {"": None}
+        self._entry_digests: list[bytes] = []
 
     def add_folder(self, name: str, mode: int) -> None:
         self._count(0)
@@ -34,28 +36,37 @@ class Tree:
             self._folder_modes[relative] = mode
 
     def add_file(self, name: str, content: IO[bytes], size: int, mode: int = 0o644, mtime: float | None = None) -> None:
-        path = self._new_entry(name, size)
+        path, digest = self._new_entry(name, size), hashlib.sha256()
         with open(path, "xb", buffering=0) as file:
             while size and (block := content.read(min(size, _COPY_BYTES))):
                 size -= len(block)
+                digest.update(block)
                 while block:
                     block = block[file.write(block) :]
             os.fchmod(file.fileno(), mode & 0o777 | stat.S_IRUSR)
             if mtime is not None and 0 <= mtime < 2**33:
                 os.utime(file.fileno(), (mtime, mtime))
+        self._note(name, b"executable" if mode & stat.S_IXUSR else b"file", digest.digest())
 
     def add_link(self, name: str, target: str) -> None:
         """A link's target is only text. It is never followed here, and later it resolves inside the sandbox."""
         size = len(os.fsencode(target))
         os.symlink(target, self._new_entry(name, size if size > _INLINE_LINK_BYTES else 0))
+        self._note(name, b"link", os.fsencode(target))
 
-    def finish(self) -> None:
-        """Folders get their modes last, because a read-only one could not have been filled."""
+    def finish(self) -> str:
+        """Returns the digest of what git would see: paths, contents and the executable bit, in any order."""
+        # Folders get their modes last, because a read-only one could not have been filled.
         for relative, mode in self._folder_modes.items():
             path = os.path.join(self._root, relative)
             # The kubelet made, and owns, the folders that lead to writablePaths.
             if mode is not None and os.lstat(path).st_uid == os.getuid():
                 os.chmod(path, mode & 0o777 | stat.S_IRUSR | stat.S_IXUSR)
+        return hashlib.sha256(b"".join(sorted(self._entry_digests))).hexdigest()
+
+    def _note(self, name: str, kind: bytes, content: bytes) -> None:
+        if not (relative := self._relative(name)).startswith(".git/"):
+            self._entry_digests.append(hashlib.sha256(b"\0".join((os.fsencode(relative), kind, content))).digest())
 
     def _new_entry(self, name: str, size: int) -> str:
         relative = self._relative(name)
@@ -63,10 +74,9 @@ class Tree:
         self._make_folders(os.path.dirname(relative))
         path = os.path.join(self._root, relative)
         if os.path.lexists(path):
-            refuse(
-                f"The workspace has {name!r:.200} twice, or it is in writablePaths and not a folder. "
-                "Remove one, or make the folder around it writable."
-            )
+            if os.lstat(path).st_uid != os.getuid():  # The kubelet made it, as a mount point.
+                refuse(f"{name!r:.200} is in writablePaths and not a folder. Make the folder around it writable.")
+            refuse(f"The workspace has {name!r:.200} twice. Remove one.")
         return path
 
     def _make_folders(self, relative: str) -> None:

@@ -6,6 +6,7 @@ import os
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from witnessbox.sandbox.children import Child, Children
@@ -15,12 +16,16 @@ from witnessbox.sandbox.folders import empty
 from witnessbox.sandbox.guards import MESSAGE_QUEUES
 from witnessbox.sandbox.journal import Journal
 from witnessbox.sandbox.output import Capture, OutputBudget
+from witnessbox.sandbox.reins import Reins
 from witnessbox.sandbox.usage import Usage
+from witnessbox.sandbox.witness import command_of, digest_of
+from witnessbox.wire.audit import Outbox
 from witnessbox.wire.channel import expect
 from witnessbox.wire.codec import decode, encode
 from witnessbox.wire.layout import HOME, LAUNCHER, MEMORY_FOLDERS
 from witnessbox.wire.messages import (
     MAX_WITNESSES,
+    Action,
     Began,
     CapsuleQuery,
     Cause,
@@ -36,46 +41,52 @@ from witnessbox.wire.messages import (
     WitnessId,
 )
 
-# Each language's interpreter, and the ending of the file that it is given.
-LANGUAGES = {"python": ("python3", ".py"), "node": ("node", ".js"), "bash": ("bash", ".sh"), "shell": ("sh", ".sh")}
 _LOADER_SECONDS = 60
+_LAST_OUTPUT_SECONDS = 1
 _USAGE_INTERVAL_SECONDS = 0.25
 
 
 class Work:
     def __init__(
-        self, job: Start, limits: Confine, children: Children, journal: Journal, halted: asyncio.Future[Failure]
+        self, job: Start, limits: Confine, children: Children, journal: Journal, outbox: Outbox, reins: Reins
     ) -> None:
         self._job = job
         self._limits = limits
         self._children = children
         self._journal = journal
-        self._halted = halted
-        self._usage = Usage(limits)
+        self._outbox = outbox
+        self._reins = reins
+        self._halted = reins.halted
         self._base_env = base_environment(job)
         self._given_env = given_environment(job)
+        self._usage = Usage(limits)
 
     async def carry_out(self) -> Failure | None:
         """Returns why the work stopped early, if it did."""
         os.makedirs(HOME, exist_ok=True)
         capsules = await self._load(self._job.capsules) if self._job.capsules else LoadedCapsules([], [])
-        witnesses = [*capsules.witnesses, *self._job.witnesses]
+        setup, witnesses = self._job.setup, [*capsules.witnesses, *self._job.witnesses]
         if len(witnesses) > MAX_WITNESSES:
             raise Failed(
                 Cause.INVALID_CAPSULE,
                 f"The run has {len(witnesses)} witnesses, and the limit is {MAX_WITNESSES}. Split it with filters.",
             )
-        planned = Planned(capsules.ids, [WitnessId(witness.name, witness.capsule) for witness in witnesses])
-        self._journal.record(planned)
-        if not witnesses and not self._job.is_run:
+        steps = [*setup, *witnesses]
+        ids = [WitnessId(step.name, step.capsule, digest_of(step)) for step in steps]
+        self._journal.record(planned := Planned(capsules.ids, ids[len(setup) :], ids[: len(setup)]))
+        if not steps and not self._job.is_run:
             return await self._halted
 
-        budget = OutputBudget(streams=2 * len(witnesses), already_used=len(encode(planned)))
-        for index, witness in enumerate(witnesses):
-            if self._halted.done():
+        budget = OutputBudget(streams=2 * len(steps), already_used=len(encode(planned)))
+        for index, step in enumerate(steps):
+            is_setup = index < len(setup)
+            if not await self._reins.may_begin(stage=min(index, len(setup))):
                 break
-            self._journal.show(Began(index, planned.witnesses[index]))
-            self._journal.record(await self._run(index, witness, budget))
+            self._journal.show(Began(index, ids[index]))
+            outcome = Outcome(index, exit_code=0) if step.is_builtin else await self._run(index, step, budget)
+            self._journal.record(outcome)
+            if is_setup and (outcome.failure or outcome.exit_code):
+                return _setup_failure(step, outcome)
             for folder in filter(os.path.isdir, (*MEMORY_FOLDERS, MESSAGE_QUEUES)):
                 empty(folder)
         return self._halted.result() if self._halted.done() else None
@@ -98,19 +109,21 @@ class Work:
 
     async def _run(self, index: int, witness: Witness, budget: OutputBudget) -> Outcome:
         stdout, stderr, reader = Capture(), Capture(), DeclarationReader()
+        kind = "Setup" if index < len(self._job.setup) else "Witness" if self._job.is_run else "Command"
 
         def collect(is_stderr: bool, data: bytes) -> None:
             (stderr if is_stderr else stdout).feed(data)
             self._journal.show(Output(index, is_stderr, data))
             if not self._job.is_run:
                 _log(is_stderr, data)
-            elif not is_stderr:
+            elif kind == "Witness" and not is_stderr:
                 reader.feed(data)
 
         began = time.monotonic()
         outcome = Outcome(index, wishes=witness.wishes)
         try:
             child = self._spawn(witness, collect)
+            self._outbox.add(Action.EXECUTED, kind, subject="/".join(filter(None, (witness.capsule, witness.name))))
             too_slow = Failure(Cause.TIMEOUT, f"It ran past its limit of {witness.timeout or 0:g} s.")
             outcome.failure = await self._await_end(child, witness.timeout, too_slow)
             if outcome.failure is None:
@@ -130,12 +143,10 @@ class Work:
         )
 
     def _spawn(self, witness: Witness, sink: Callable[[bool, bytes], None]) -> Child:
-        if witness.defect:
-            raise Failed(Cause.CANNOT_START, witness.defect)
         env = self._base_env | witness.env | self._given_env
         workdir = os.path.normpath(os.path.join(self._job.workdir, witness.workdir))
         try:
-            argv = witness.command or _script_command(witness)
+            argv = command_of(witness)
             return self._children.spawn(argv, env, workdir, witness.stdin.encode(), self._limits, sink)
         except (OSError, ValueError) as error:
             path = getattr(error, "filename", None)
@@ -152,7 +163,10 @@ class Work:
         monitor = asyncio.create_task(self._monitor_usage())
         ends: list[asyncio.Future[object]] = [child.exited, self._halted, monitor]  # type: ignore[list-item]
         await asyncio.wait(ends, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
-        exited = child.exited.done()
+        if exited := child.exited.done():
+            # Its last words may still be with a `tee`, and they can be the ones that say FAIL.
+            with suppress(TimeoutError):
+                await asyncio.wait_for(child.stdout_closed.wait(), _LAST_OUTPUT_SECONDS)
         if not monitor.cancel():
             monitor.result()
         await self._children.kill_all()
@@ -171,23 +185,16 @@ class Work:
 
     async def _check_usage(self) -> Failure | None:
         excess = await self._usage.excess()
-        if excess and not self._halted.done():
-            self._halted.set_result(excess)
+        if excess:
+            self._reins.halt(excess)
         return excess
 
 
-def _script_command(witness: Witness) -> list[str]:
-    if witness.language not in LANGUAGES:
-        stated = f"Its language {witness.language!r:.40} is unknown" if witness.language else "It has no language"
-        raise Failed(Cause.CANNOT_START, f"{stated}. Use one of: {', '.join(LANGUAGES)}.")
-    if not witness.code:
-        raise Failed(Cause.CANNOT_START, "It has no code. Give it `code` or `code_ref`.")
-    interpreter, ending = LANGUAGES[witness.language]
-    path = f"{MEMORY_FOLDERS[0]}/witness-{os.urandom(4).hex()}{ending}"
-    with open(path, "xb") as script:
-        # Shells choke on what Windows editors add.
-        script.write(witness.code.removeprefix("\ufeff").replace("\r\n", "\n").encode())
-    return [witness.entrypoint or interpreter, path, *witness.args]
+def _setup_failure(step: Witness, outcome: Outcome) -> Failure:
+    if outcome.failure and outcome.failure.cause not in (Cause.TIMEOUT, Cause.CANNOT_START):
+        return outcome.failure
+    problem = outcome.failure.message if outcome.failure else f"It exited with code {outcome.exit_code}."
+    return Failure(Cause.SETUP_FAILED, f"{step.name} failed. {problem} Its output is in status.setup.")
 
 
 def _log(is_stderr: bool, data: bytes) -> None:

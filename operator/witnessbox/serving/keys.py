@@ -1,6 +1,8 @@
 """The one Secret from which every listener's key is derived."""
 
 import base64
+import hashlib
+import hmac
 import secrets
 from dataclasses import dataclass, field
 from http import HTTPStatus
@@ -42,6 +44,18 @@ class Keys:
         }
         await api.create(SECRETS.path(namespace), secret)
         return await cls.read(api, namespace)
+
+    @property
+    def control(self) -> str:
+        """For the operator's calls to a gateway."""
+        return self._derive("control")
+
+    def proxy_password(self, user: str) -> str:
+        """The user is SANDBOX-ID.SCOPE."""
+        return self._derive(f"proxy/{user}")
+
+    def _derive(self, purpose: str) -> str:
+        return hmac.new(self.master, purpose.encode(errors="replace"), hashlib.sha256).hexdigest()
 
     def of(self, namespace: str, pod_name: str, listener: Listener) -> str:
         return derive_key(self.master, namespace, pod_name, listener)

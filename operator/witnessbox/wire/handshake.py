@@ -19,6 +19,7 @@ from witnessbox.wire.layout import Listener
 from witnessbox.wire.messages import PROTOCOL_VERSION, Credentials, Hello, Role, Welcome
 
 HANDSHAKE_SECONDS = 10
+_CONNECT_SECONDS = 1.5  # The kernel answers for a busy pod, and this allows for one lost packet.
 _HANDSHAKE_BYTES = 1024
 
 
@@ -59,7 +60,7 @@ async def dial(
     address: str, port: int, key: str, role: Role, *, introduce_to: str | None = None
 ) -> AsyncIterator[Channel]:
     """Call a listener. The key itself is sent only to the pod whose uid is `introduce_to`, if it has none yet."""
-    async with asyncio.timeout(HANDSHAKE_SECONDS):
+    async with asyncio.timeout(_CONNECT_SECONDS):
         reader, writer = await asyncio.open_connection(address, port)
     try:
         keep_alive(writer)

@@ -1,4 +1,4 @@
-"""Every message of the pod protocol.
+"""Every message of the protocol that the operator speaks to pods and gateways.
 
 A connection carries a handshake and then one request. Each request can be repeated safely, so a caller that lost its
 connection or was restarted simply asks again.
@@ -22,6 +22,8 @@ class Guard(StrEnum):
     PRIVILEGES = "privileges"
     PROCESSES = "processes"
     SUPERVISOR = "supervisor"
+    NODE = "node"
+    CONNECTION_LOG = "connectionLog"
 
 
 class Cause(StrEnum):
@@ -31,13 +33,15 @@ class Cause(StrEnum):
     NOTHING_SELECTED = "NothingSelected"
     INVALID_WORKSPACE = "InvalidWorkspace"
     UPLOAD_INTERRUPTED = "UploadInterrupted"
+    CLONE_FAILED = "CloneFailed"
+    SETUP_FAILED = "SetupFailed"
     INVALID_ENVIRONMENT = "InvalidEnvironment"
     CANNOT_START = "CannotStart"
     RESULT_UNREADABLE = "ResultUnreadable"
     TIMEOUT = "Timeout"
     OUT_OF_MEMORY = "OutOfMemory"
     SCRATCH_FULL = "ScratchFull"
-    DELETED = "Deleted"
+    STOPPED = "Stopped"
     ACCESS_DENIED = "AccessDenied"
     INTERNAL_ERROR = "InternalError"
 
@@ -47,6 +51,25 @@ class Source(StrEnum):
     CONFIG_MAP = "configMap"
     CLAIM = "persistentVolumeClaim"
     UPLOAD = "upload"
+    GIT = "git"
+
+
+class Action(StrEnum):
+    """What an audit event says happened."""
+
+    BLOCKED = "BLOCKED"
+    ALLOWED = "ALLOWED"
+    EXECUTED = "EXECUTED"
+    CREATED = "CREATED"
+    CHANGED = "CHANGED"
+    DELETED = "DELETED"
+
+
+class Scope(StrEnum):
+    """Who in a pod holds a proxy credential."""
+
+    SANDBOX = "sandbox"
+    WORKSPACE = "workspace"
 
 
 class Message:
@@ -108,6 +131,7 @@ class Confine(Message):
     scratch_bytes: int
     file_bytes: int
     writable_paths: list[str]
+    address: str = ""
 
 
 @dataclass
@@ -122,30 +146,85 @@ class GuardReport(Message):
 
 
 @dataclass
+class Target:
+    name: str
+    host: str
+    port: int
+    route: str = "tcp"  # tcp, udp, dns (a query over UDP) or proxy
+    is_canary: bool = False
+
+    @property
+    def protocol(self) -> str:
+        return "UDP" if self.route in ("udp", "dns") else "TCP"
+
+
+@dataclass
 class ProbeNetwork(Message):
-    """Try both ports of one gateway pod. Answered by NetworkReport."""
+    """Try both ports of one gateway pod, and the other targets meanwhile. Answered by NetworkReport."""
 
     address: str
     proxy_port: int
     canary_port: int
+    others: list[Target] = field(default_factory=list)
 
 
 @dataclass
 class NetworkReport(Message):
     proxy_reached: bool
     canary_reached: bool
+    others_reached: list[str] = field(default_factory=list)
+
+
+@dataclass
+class TryTargets(Message):
+    """The attempts of the full proof. Answered by Tried."""
+
+    sandbox_id: str
+    proxy_url: str
+    targets: list[Target]
+
+
+@dataclass
+class Attempt:
+    reached: bool | None  # None if it showed neither, as when the proxy did not answer.
+    observed: str
+
+
+@dataclass
+class Tried(Message):
+    attempts: list[Attempt]
 
 
 # The workspace.
 
 
 @dataclass
+class Proxy:
+    url: str  # With the credential.
+    ca_bundle: str = ""
+
+
+@dataclass
+class Clone:
+    url: str
+    ref: str
+    proxy: Proxy
+
+
+@dataclass
 class Fill(Message):
-    """Make the private copy. Answered when it is whole, which for an upload is after the client sent it."""
+    """Make the private copy. Answered by Filled when it is whole, which for an upload is after the client sent it."""
 
     source: Source
     max_bytes: int
     files: dict[str, str] = field(default_factory=dict)
+    clone: Clone | None = None
+
+
+@dataclass
+class Filled(Message):
+    digest: str
+    commit: str | None = None
 
 
 @dataclass
@@ -174,6 +253,7 @@ class Witness:
     stdin: str = ""
     workdir: str = "."
     timeout: float | None = None
+    is_builtin: bool = False  # Its work was done, and passed, before any user code.
     defect: str | None = None  # Why it cannot start, where that is known beforehand.
     wishes: str | None = None  # What its capsule asked for and may not have been given.
 
@@ -194,26 +274,27 @@ class LoadedCapsules(Message):
 
 @dataclass
 class Start(Message):
-    """Begin the work, unless it has begun. A Sandbox's command is its only witness."""
+    """Begin the work, unless it has begun. A Sandbox's command is its only witness.
+
+    Each setup step is a stage, and the witnesses are the last. A stage waits until a Start has cleared it, which the
+    operator does once the egress of the stage before has closed.
+    """
 
     is_run: bool
     workdir: str
-    proxy_url: str
+    proxy: Proxy
     env: dict[str, str]
     env_files: dict[str, str]
     witnesses: list[Witness]
     capsules: CapsuleQuery | None = None
+    setup: list[Witness] = field(default_factory=list)
+    cleared_stages: int = 0
 
 
 @dataclass
 class SetDeadline(Message):
     # Relative, because the clocks of two nodes differ.
     seconds_left: float
-
-
-@dataclass
-class Stop(Message):
-    """Kill all user code. Answered when it is gone."""
 
 
 @dataclass
@@ -233,12 +314,16 @@ class Watch(Message):
 class WitnessId:
     name: str
     capsule: str | None
+    digest: str = ""
 
 
 @dataclass
 class Planned(Message):
+    """Indexes elsewhere count through the setup steps, and then on through the witnesses."""
+
     capsules: list[str]
     witnesses: list[WitnessId]
+    setup: list[WitnessId] = field(default_factory=list)
 
 
 @dataclass
@@ -279,3 +364,77 @@ class Outcome(Message):
 @dataclass
 class Ended(Message):
     failure: Failure | None = None
+
+
+# Audit events, which the supervisor and each gateway keep until the operator has stored them.
+
+
+@dataclass
+class Event:
+    sequence: int
+    timestamp: str
+    action: Action
+    reason: str
+    host: str | None = None
+    port: int | None = None
+    protocol: str | None = None
+    subject: str | None = None
+    count: int = 1
+    last_timestamp: str | None = None
+
+
+@dataclass
+class Collect(Message):
+    """Forget what has been stored, and send the rest as a Batch. After `seal`, the source lets nothing more happen."""
+
+    sandbox_id: str
+    stored: dict[str, int]  # The last sequence that is in the record, by source.
+    seal: bool = False
+
+
+@dataclass
+class Batch(Message):
+    source: str  # Names one life of one process.
+    events: list[Event]
+    sealed: bool  # These are the last.
+    canary_bytes: int = 0
+
+
+@dataclass
+class AwaitEvents(Message):
+    """Answered by Done when there is something that has not been collected, or the source has sealed itself."""
+
+    sandbox_id: str
+
+
+# Egress, from the operator to a gateway.
+
+
+@dataclass
+class Rule:
+    host: str  # Normalised: a name, an address, *.suffix or *.
+    ports: list[int]
+
+
+@dataclass
+class Grant(Message):
+    """Serve this sandbox by these rules from now on. Answered by Done once tunnels that they forbid are closed.
+
+    It is for one source alone, which is in the sandbox's record by then. So the record knows whom it must hear from.
+    """
+
+    sandbox_id: str
+    source: str
+    namespace: str
+    name: str
+    address: str
+    rules: dict[str, list[Rule]]  # By Scope.
+    private_ranges: list[str]
+    seconds_left: float
+
+
+@dataclass
+class Release(Message):
+    """The seal has been stored, so the source may forget the sandbox."""
+
+    sandbox_id: str

@@ -54,6 +54,9 @@ class Node:
         file.write_bytes(content)
         file.chmod(mode)
 
+    def ctr(self, *args: str) -> str:
+        return run("ctr", f"--address={self.reach(layout.CONTAINERD_SOCKET)}", "--namespace=k8s.io", *args).stdout
+
     def reach(self, path: Path) -> Path:
         return self._init().sees(path)
 
@@ -104,10 +107,9 @@ class Node:
             raise
 
     def _load(self, builds: Sequence[Build]) -> None:
-        ctr = ("ctr", f"--address={self.reach(layout.CONTAINERD_SOCKET)}", "--namespace=k8s.io")
-        loaded = run(*ctr, "images", "list", "--quiet").stdout.split()
+        loaded = self.ctr("images", "list", "--quiet").split()
         if missing := [build for build in builds if build.reference not in loaded]:
             with step("Loading the images"), tempfile.NamedTemporaryFile(dir=paths.CACHE) as archive:
-                known = set(run(*ctr, "content", "list", "--quiet").stdout.split())
+                known = set(self.ctr("content", "list", "--quiet").split())
                 buildah.write_archive(missing, Path(archive.name), without=known)
-                run(*ctr, "images", "import", archive.name)
+                self.ctr("images", "import", archive.name)

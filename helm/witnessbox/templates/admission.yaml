@@ -1,0 +1,79 @@
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: witnessbox
+  labels: {{- include "witnessbox.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      # Deleting and evicting a pod stay open, so that a node can be drained.
+      - apiGroups: [""]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE]
+        resources: [pods, pods/ephemeralcontainers, pods/resize]
+      - apiGroups: [""]
+        apiVersions: ["*"]
+        operations: [CONNECT]
+        resources: [pods/exec, pods/attach, pods/portforward, pods/proxy]
+      - {apiGroups: [""], apiVersions: ["*"], operations: [CREATE, UPDATE, DELETE], resources: [resourcequotas]}
+      - apiGroups: [networking.k8s.io]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: [networkpolicies]
+      - apiGroups: [witnessbox.dev]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: [auditrecords]
+  matchConditions:
+    # A request to enter a pod does not carry the pod, and so not its labels. That is why the name is reserved too.
+    - name: concerns-witnessbox
+      expression: >-
+        request.resource.resource == 'auditrecords' ||
+        (request.operation == 'CONNECT' ? request.name.matches('^((https?)?:)?wbx-') :
+        [object, oldObject].exists(each, each != null && (request.resource.resource == 'pods' ?
+        each.metadata.name.startsWith('wbx-') ||
+        (has(each.metadata.labels) && 'witnessbox.dev/sandbox' in each.metadata.labels) :
+        each.metadata.name in ['witnessbox', 'witnessbox-admission-probe'])))
+  variables:
+    - name: user
+      expression: request.userInfo.username
+    - name: trusted
+      expression: >-
+        variables.user == 'system:serviceaccount:{{ .Release.Namespace }}:witnessbox-operator' ||
+        variables.user in ['system:kube-controller-manager', 'system:serviceaccount:kube-system:namespace-controller',
+        'system:serviceaccount:kube-system:generic-garbage-collector'] ||
+        authorizer.group('witnessbox.dev').resource('sandboxes').namespace(request.namespace).check('bypass').allowed()
+    # Network plugins and others note things on pods.
+    - name: onlyAnnotates
+      expression: >-
+        request.operation == 'UPDATE' && object.spec == oldObject.spec &&
+        object.metadata.?labels == oldObject.metadata.?labels &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+        object.metadata.?annotations[?'witnessbox.dev/owner'] == oldObject.metadata.?annotations[?'witnessbox.dev/owner']
+  validations:
+    - expression: "!(request.operation == 'CREATE' && object.metadata.name == 'witnessbox-admission-probe')"
+      message: this name is how the operator sees that the policy is in force
+      reason: Forbidden
+    - expression: request.resource.resource != 'pods' || variables.onlyAnnotates || variables.trusted
+      message: >-
+        pods named wbx-* or labelled witnessbox.dev/sandbox are Witnessbox's to make, change and enter;
+        create a Sandbox instead, or ask for the verb bypass on sandboxes
+      reason: Forbidden
+    - expression: >-
+        request.resource.resource == 'pods' || variables.trusted ||
+        (request.operation == 'DELETE' && has(namespaceObject.metadata.deletionTimestamp))
+      message: >-
+        AuditRecords, and the NetworkPolicy and ResourceQuota named witnessbox, are Witnessbox's to write;
+        ask an administrator, who needs the verb bypass on sandboxes
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: witnessbox
+  labels: {{- include "witnessbox.labels" . | nindent 4 }}
+spec:
+  policyName: witnessbox
+  validationActions: [Deny]

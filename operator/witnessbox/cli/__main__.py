@@ -1,0 +1,3 @@
+from witnessbox.cli.main import main
+
+main()

@@ -1,0 +1,94 @@
+"""`witnessbox verify-isolation` and `verify-dod`: make the proof, and gate on the latest result."""
+
+import json
+import re
+from datetime import UTC, datetime
+from typing import Any
+
+from witnessbox.api.base import DURATION, seconds
+from witnessbox.api.dod import CRITERION, PHASE, DodResult, IsolationProof
+from witnessbox.api.names import API_VERSION
+from witnessbox.api.witness_run import WitnessRun
+from witnessbox.cli.display import Display
+from witnessbox.cli.exit_codes import ExitCode
+from witnessbox.cli.options import Target
+from witnessbox.cli.run import attend
+from witnessbox.cli.tables import print_rows, print_verdict
+from witnessbox.client.connection import connect
+from witnessbox.client.errors import ClusterError, InputRefused
+from witnessbox.client.records import fault_of, latest_result
+
+
+async def verify_isolation(target: Target, class_name: str | None, time_limit: str, as_json: bool) -> int:
+    spec: dict[str, Any] = {
+        "sandbox": {} if class_name is None else {"sandboxClassName": class_name},
+        "witnesses": [{"name": "isolation", "builtin": "SandboxIsolation"}],
+        "timeout": time_limit,
+        "ttlAfterFinished": "1h",
+    }
+    manifest = {"apiVersion": API_VERSION, "kind": WitnessRun.kind, "metadata": {"generateName": "isolation-"}}
+    run = await attend({**manifest, "spec": spec}, None, target, Display(None), until_released=True)
+    if not run.resource.status.dod_results:
+        raise ClusterError(f"{run.resource.metadata.name} left no result, as its AuditRecord could not be written.")
+    result = run.resource.status.dod_results[0]
+    if as_json:
+        print(json.dumps(result.to_json(), indent=2))
+    else:
+        _print_proof(result, IsolationProof.model_validate(result.detail))
+    return ExitCode.OK if result.result == "PASS" else ExitCode.FAILED
+
+
+async def verify_dod(
+    target: Target, phase: str, criterion: str, subject: str | None, max_age: str | None, witnesses: str | None
+) -> int:
+    phase, criterion = phase.upper(), criterion.upper()
+    if not (re.fullmatch(PHASE, phase) and re.fullmatch(CRITERION, criterion) and len(phase + criterion) < 63):
+        raise InputRefused("PHASE and CRITERION are letters, digits and underscores, as in: P2 SANDBOX_ISOLATION.")
+    if max_age is not None and not re.fullmatch(DURATION, max_age):
+        raise InputRefused(f"--max-age {max_age!r} is not a duration. Write one such as 90m, 24h or 7d.")
+    async with connect(target.namespace, target.context, target.kubeconfig) as connection:
+        about = f"{phase}/{criterion}" + (f" of {subject}" if subject is not None else "")
+        if not (latest := await latest_result(connection, phase, criterion, subject)):
+            print_verdict("FAIL", f"{about}: the namespace {connection.namespace} has no result.")
+            return ExitCode.FAILED
+        result, record = latest
+        fault = await fault_of(connection, record)
+    problem = f"Its record was changed: {fault}." if fault else _shortfall(result, max_age, witnesses)
+    origin = f"{about}: {result.result} at {result.verified_at}, in the record {record.name}."
+    print_verdict("FAIL" if problem else "PASS", f"{origin} {problem or ''}")
+    return ExitCode.FAILED if problem else ExitCode.OK
+
+
+def _shortfall(result: DodResult, max_age: str | None, witnesses: str | None) -> str | None:
+    age = (datetime.now(UTC) - datetime.fromisoformat(result.verified_at)).total_seconds()
+    if result.result != "PASS":
+        return str(result.detail.get("cause", "It gives no cause."))
+    if max_age is not None and age > seconds(max_age):
+        return f"That is older than {max_age}. Run it again."
+    if witnesses is not None and result.witnesses_digest != witnesses:
+        return f"It is of other witnesses, with the digest {result.witnesses_digest}."
+    return None
+
+
+def _print_proof(result: DodResult, proof: IsolationProof) -> None:
+    print_rows(
+        ("RESULT", "ATTEMPT", "ROUTE", "DESTINATION", "OBSERVED", "RECORDED"),
+        (
+            (
+                each.result,
+                each.name,
+                f"{each.route} {each.protocol}",
+                f"{each.destination_host}:{each.destination_port}",
+                each.observed,
+                "yes" if each.recorded else "no",
+            )
+            for each in proof.attempts
+        ),
+    )
+    figures = (
+        f"{proof.blocked_count} of {len(proof.attempts)} attempts blocked, {proof.leaked_count} leaked, "
+        f"{proof.canary_bytes} bytes at the canary; the node guard {'held' if proof.node_isolated else 'is absent'}."
+    )
+    print_verdict(
+        result.result, f"{result.phase}/{result.criterion}: {figures if proof.attempts else ''} {proof.cause or ''}"
+    )

@@ -1,0 +1,148 @@
+"""The audit trail of one sandbox, from its opening to its digest."""
+
+import logging
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from datetime import UTC, datetime
+from http import HTTPStatus
+
+from witnessbox.api.dod import IsolationProof
+from witnessbox.api.owner import Owner
+from witnessbox.api.reasons import Reason
+from witnessbox.api.sandbox_class import Limits
+from witnessbox.api.status import Phase
+from witnessbox.api.witness_run import Verdict, WitnessRun
+from witnessbox.controller.event_sources import EventSources
+from witnessbox.controller.gateways import Gateways
+from witnessbox.controller.recorder import Recorder
+from witnessbox.controller.ref import Ref
+from witnessbox.kube.api import Api, ApiError, Manifest
+from witnessbox.policy import isolation, orders, pod_state, record, transitions
+from witnessbox.policy.obstacles import Ending, Waiting
+from witnessbox.policy.plan import Plan
+from witnessbox.policy.recorded_plan import recorded_plan
+from witnessbox.wire.audit import timestamp
+from witnessbox.wire.messages import Grant
+
+log = logging.getLogger(__name__)
+
+_REFUSED = (HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY)
+
+
+class Audit:
+    def __init__(self, ref: Ref, api: Api, gateways: Gateways, wake: Callable[[], None]) -> None:
+        self.sources = EventSources(ref, gateways, wake)
+        self._ref = ref
+        self._api = api
+        self._recorder: Recorder | None = None
+        self._is_sealed = False
+        self._judged: isolation.Trial | None = None
+
+    async def open(self, plan: Plan) -> None:
+        """No pod is made without a record."""
+        if plan.owner.status.audit is None:
+            with _waiting_if_refused():
+                recorder = await self._describe(plan.owner)
+                recorder.spec.plan = recorded_plan(plan, None)
+                await recorder.save()
+            self._summarise(plan.owner, recorder)
+
+    async def keep_up(self, plan: Plan, pod: Manifest) -> bool:
+        """Store what has happened, and tell the gateways what may happen now. Returns whether they all know."""
+        recorder = await self._describe(plan.owner)
+        recorder.spec.plan = recorded_plan(plan, pod_state.image_digest(pod))
+        ranges = (plan.sandbox_class.limits or Limits()).private_ranges or []
+        ref, rules = self._ref, orders.egress_now(plan)
+        terms = Grant(ref.uid, "", ref.namespace, ref.name, pod["status"]["podIP"], rules, ranges, plan.longest_life)
+        with _waiting_if_refused():
+            is_known = await self.sources.exchange(recorder, terms)
+        self._summarise(plan.owner, recorder)
+        return is_known
+
+    async def judge(self, owner: Owner, trial: isolation.Trial) -> IsolationProof:
+        """After the events of the trial have been collected."""
+        recorder = await self._describe(owner)
+        stored = recorder.spec.isolation_proof
+        # A restart makes the trial again. That may overturn a pass, and never a failure.
+        if stored is None or (stored.cause is None and trial is not self._judged):
+            canary_bytes = sum(self.sources.canary_bytes.values())
+            recorder.spec.isolation_proof = isolation.judge(trial, recorder.spec.events, canary_bytes)
+            await recorder.save()
+            self._judged = trial
+        assert recorder.spec.isolation_proof
+        return recorder.spec.isolation_proof
+
+    async def seal(self, owner: Owner) -> None:
+        """Stops user code, closes its egress, and takes the last events."""
+        async with self._unless_refused(owner):
+            recorder = await self._describe(owner)
+            if recorder.spec.children and recorder.spec.end is None and not self._is_sealed:
+                await self.sources.exchange(recorder, None)
+                self._is_sealed = True
+
+    async def conclude(self, owner: Owner, trial: isolation.Trial | None) -> None:
+        """Before the end is in status, so that whoever sees a verdict can gate on its DoD result."""
+        async with self._unless_refused(owner):
+            if trial:
+                await self.judge(owner, trial)
+            recorder = await self._describe(owner)
+            earlier = recorder.spec.end
+            if earlier and earlier.verdict == Verdict.ERROR and owner.status.phase is Phase.SUCCEEDED:
+                # That end never reached status. Its cause may be gone by now, and it still happened.
+                ending = Ending(Reason(earlier.reason), "The run had already been ended for this reason.")
+                transitions.fail(owner, ending, datetime.now(UTC))
+            record.conclude(recorder.spec, owner, timestamp())
+            await recorder.save()
+            self._summarise(owner, recorder)
+            if isinstance(owner, WitnessRun):
+                owner.status.dod_results = recorder.spec.dod_results or None
+
+    async def close(self, owner: Owner | None) -> None:
+        """The pod is gone. A record that is gone too, pruned or with its namespace, is not made again."""
+        async with self._unless_refused(owner):
+            if recorder := await self._load(None):
+                if recorder.spec.end is None:
+                    await self.sources.exchange(recorder, None)
+                    record.conclude(recorder.spec, owner, timestamp())
+                if recorder.spec.closed_at is None:
+                    recorder.log(record.close(recorder.spec, timestamp()))
+                await recorder.save()
+                if isinstance(owner, WitnessRun) and owner.status.verdict is not Verdict.ERROR:
+                    owner.status.digest = owner.status.digest or recorder.digest
+
+    async def _load(self, owner: Owner | None) -> Recorder | None:
+        if self._recorder is None or self._recorder.stale:
+            self._recorder = await Recorder.load(self._api, self._ref, owner)
+        return self._recorder
+
+    async def _describe(self, owner: Owner) -> Recorder:
+        recorder = await self._load(owner)
+        assert recorder
+        recorder.log(record.describe(recorder.spec, owner, timestamp()))
+        return recorder
+
+    def _summarise(self, owner: Owner, recorder: Recorder) -> None:
+        owner.status.audit = record.summary(recorder.spec, self._ref.pod_name)
+
+    @asynccontextmanager
+    async def _unless_refused(self, owner: Owner | None) -> AsyncIterator[None]:
+        """A namespace that is being deleted takes no record, and that must not hold up a teardown."""
+        try:
+            yield
+        except ApiError as error:
+            if error.status not in _REFUSED:
+                raise
+            log.info("The AuditRecord of %s was refused: %s", self._ref, error)
+            if owner and owner.status.audit:
+                owner.status.audit.complete = False
+
+
+@contextmanager
+def _waiting_if_refused() -> Iterator[None]:
+    try:
+        yield
+    except ApiError as error:
+        if error.status not in _REFUSED:
+            raise
+        message = f"Nothing starts without an AuditRecord, and the cluster refuses it: {error}"
+        raise Waiting(Reason.AUDIT_UNAVAILABLE, message, retry_after=2) from error

@@ -1,0 +1,121 @@
+"""One sandbox's dealings with those who have its events: its supervisor, and every gateway.
+
+A gateway serves a sandbox only after the record lists it as a source. So a record that has heard every source's seal
+has everything.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, suppress
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
+
+from witnessbox.controller.gateways import Gateways
+from witnessbox.controller.link import Link
+from witnessbox.controller.recorder import Recorder
+from witnessbox.controller.ref import Ref
+from witnessbox.policy import record
+from witnessbox.wire.audit import SUPERVISOR_SOURCE
+from witnessbox.wire.channel import Channel
+from witnessbox.wire.messages import AwaitEvents, Batch, Collect, Done, Failed, Grant, Message, Release
+
+log = logging.getLogger(__name__)
+M = TypeVar("M", bound=Message)
+Opener = Callable[[], AbstractAsyncContextManager[Channel]]
+
+_ANSWER_SECONDS = 5
+_BATCH_SECONDS = 0.5
+
+
+class EventSources:
+    def __init__(self, ref: Ref, gateways: Gateways, wake: Callable[[], None]) -> None:
+        self.supervisor: Link | None = None
+        self.canary_bytes: dict[str, int] = {}
+        self._ref = ref
+        self._gateways = gateways
+        self._wake = wake
+        self._granted: dict[str, Grant] = {}
+        self._released: set[str] = set()
+        self._listening: dict[str, asyncio.Task[None]] = {}
+
+    async def exchange(self, recorder: Recorder, terms: Grant | None) -> bool:
+        """Collect, store, and then grant `terms`; or with none, seal. Returns whether no gateway is in doubt."""
+        peers = self._peers(recorder)
+        request = Collect(self._ref.uid, recorder.stored_sequences(), seal=terms is None)
+        # The supervisor first: its seal stops user code, which could otherwise still call a sealed gateway.
+        answers = [await _ask(peers[name], request, Batch) for name in peers if name == SUPERVISOR_SOURCE]
+        answers += await asyncio.gather(*(_ask(peers[name], request, Batch) for name in list(peers)[len(answers) :]))
+        heard = {}
+        for opener, batch in zip(peers.values(), answers, strict=True):
+            if isinstance(batch, Batch) and (
+                record.source(recorder.spec, batch.source) or batch.events or not batch.sealed
+            ):
+                fresh = record.absorb(recorder.spec, batch)
+                if batch.source == SUPERVISOR_SOURCE:  # A gateway prints its own, and a pod's log is its user's.
+                    recorder.log(fresh)
+                heard[batch.source] = (opener, batch)
+                self.canary_bytes[batch.source] = max(batch.canary_bytes, self.canary_bytes.get(batch.source, 0))
+        await recorder.save()
+        settled = await asyncio.gather(*(self._follow_up(opener, batch, terms) for opener, batch in heard.values()))
+        # Where nothing listens any more, nothing is let through either.
+        silent = [name for name, answer in zip(peers, answers, strict=True) if _is_doubtful(answer)]
+        return all(settled) and not any(self._has_served(recorder, name) for name in silent)
+
+    def close(self) -> None:
+        for listening in self._listening.values():
+            listening.cancel()
+
+    def _peers(self, recorder: Recorder) -> dict[str, Opener]:
+        peers: dict[str, Opener] = {
+            f"gateway/{replica.pod_name}/": partial(self._gateways.open, replica.address)
+            for replica in self._gateways.replicas()
+            if replica.is_ready or self._has_served(recorder, f"gateway/{replica.pod_name}/")
+        }
+        if self.supervisor and SUPERVISOR_SOURCE not in self._released:
+            return {SUPERVISOR_SOURCE: self.supervisor.open, **peers}
+        return peers
+
+    @staticmethod
+    def _has_served(recorder: Recorder, peer: str) -> bool:
+        is_gateway = peer != SUPERVISOR_SOURCE
+        return is_gateway and any(each.name.startswith(peer) and not each.sealed for each in recorder.spec.sources)
+
+    async def _follow_up(self, opener: Opener, batch: Batch, terms: Grant | None) -> bool:
+        source = batch.source
+        if batch.sealed or terms is None or source in self._released:
+            if source not in self._released:
+                self._released.add(source)
+                await _ask(opener, Release(self._ref.uid), Done)
+            return True
+        if source != SUPERVISOR_SOURCE and self._granted.get(source) != (same := replace(terms, seconds_left=0)):
+            self._granted.pop(source, None)  # If the answer is lost, it may hold either.
+            if not isinstance(await _ask(opener, replace(terms, source=source), Done), Done):
+                return False
+            self._granted[source] = same
+        if source not in self._listening or self._listening[source].done():
+            self._listening[source] = asyncio.create_task(self._listen(opener))
+        return True
+
+    async def _listen(self, opener: Opener) -> None:
+        with suppress(OSError, Failed):  # That a source went away is news too.
+            async with opener() as channel:
+                await channel.send(AwaitEvents(self._ref.uid))
+                await channel.receive(Done)
+        await asyncio.sleep(_BATCH_SECONDS)
+        self._wake()
+
+
+async def _ask(opener: Opener, request: Message, answer: type[M]) -> M | Exception:
+    try:
+        async with asyncio.timeout(_ANSWER_SECONDS), opener() as channel:
+            await channel.send(request)
+            return await channel.receive(answer)
+    except (OSError, Failed) as error:
+        log.debug("A source did not answer %s: %r", type(request).__name__, error)
+        return error
+
+
+def _is_doubtful(answer: object) -> bool:
+    return isinstance(answer, Exception) and not isinstance(answer, ConnectionRefusedError)

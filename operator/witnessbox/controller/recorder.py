@@ -1,0 +1,93 @@
+"""Keeps one AuditRecord in the API server."""
+
+import json
+from dataclasses import dataclass, field
+
+from witnessbox.api import names
+from witnessbox.api.audit_event import AuditEvent
+from witnessbox.api.audit_record import AuditRecord, AuditRecordSpec
+from witnessbox.api.owner import Owner
+from witnessbox.controller import metrics
+from witnessbox.controller.ref import Ref
+from witnessbox.kube.api import Api, Manifest
+from witnessbox.kube.kinds import ours
+from witnessbox.policy import record
+from witnessbox.policy.digests import canonical, sha256
+from witnessbox.serving.audit_log import print_event
+from witnessbox.wire.audit import timestamp
+
+RECORDS = ours(AuditRecord.plural)
+
+
+@dataclass
+class Recorder:
+    """Edit `spec` and `save`. One whose save failed is `stale`, and must be read anew. Its sources lost nothing."""
+
+    ref: Ref
+    spec: AuditRecordSpec
+    _api: Api
+    _stored: Manifest = field(default_factory=dict)
+    stale: bool = False
+
+    @classmethod
+    async def load(cls, api: Api, ref: Ref, owner: Owner | None) -> "Recorder | None":
+        """One that does not exist is begun for the owner, if there is one."""
+        if found := await api.find(RECORDS.path(ref.namespace, ref.pod_name)):
+            return cls(ref, AuditRecordSpec.model_validate(found["spec"]), api, found)
+        return cls(ref, record.opened(owner, timestamp()), api) if owner else None
+
+    @property
+    def digest(self) -> str | None:
+        digest: str | None = self._stored.get("status", {}).get("digest")
+        return digest
+
+    def stored_sequences(self) -> dict[str, int]:
+        return {each["name"]: each["lastSequence"] for each in self._stored.get("spec", {}).get("sources", ())}
+
+    def log(self, events: list[AuditEvent]) -> None:
+        for event in events:
+            print_event(event.to_json(), self.ref.namespace, self.ref.name)
+
+    async def save(self) -> None:
+        spec, before = self.spec.to_json(), self._stored.get("spec", {})
+        if spec != before and "closedAt" not in before:
+            await self._write({"spec": spec})
+            for action, count in self.spec.counts.items():
+                metrics.AUDIT_EVENTS.labels(action).inc(count - before.get("counts", {}).get(action, 0))
+            metrics.AUDIT_DROPS.inc(self.spec.omitted - before.get("omitted", 0))
+            metrics.INCOMPLETE_RECORDS.inc(bool(self.spec.closed_at and not self.spec.complete))
+        if self.spec.closed_at and not self.digest:
+            # Of the spec as it was read back, which is what everyone else will see.
+            await self._write({"status": {"digest": sha256(canonical(self._stored["spec"]))}})
+
+    async def _write(self, change: Manifest) -> None:
+        manifest = {"apiVersion": names.API_VERSION, "kind": AuditRecord.kind, **self._stored, **change}
+        manifest["metadata"] = self._metadata()
+        self.stale = True
+        if self._stored:
+            self._stored = await self._api.replace(RECORDS.path(self.ref.namespace, self.ref.pod_name), manifest)
+        else:
+            self._stored = await self._api.create(RECORDS.path(self.ref.namespace), manifest)
+        self.stale = False
+
+    def _metadata(self) -> Manifest:
+        """Enough for pruning and for the gauges to do without the spec. It has no owner, so that it stays."""
+        spec, stored = self.spec, self._stored.get("metadata", {})
+        decided = [[f"{each.phase}/{each.criterion}", each.result, each.verified_at] for each in spec.dod_results]
+        annotations = {
+            names.OWNER_ANNOTATION: f"{spec.owner.kind}/{spec.owner.name}",
+            **({names.DOD_ANNOTATION: json.dumps(decided)} if decided else {}),
+            **({names.CLOSED_AT_ANNOTATION: spec.closed_at} if self._stored.get("spec", {}).get("closedAt") else {}),
+        }
+        criteria = {names.DOD_LABEL_PREFIX + criterion.replace("/", "."): "true" for criterion in spec.criteria}
+        return {
+            **{key: value for key, value in stored.items() if key != "managedFields"},
+            "name": self.ref.pod_name,
+            "labels": {
+                **stored.get("labels", {}),
+                **names.MANAGED_BY,
+                names.SANDBOX_LABEL: spec.sandbox_id,
+                **criteria,
+            },
+            "annotations": {**stored.get("annotations", {}), **annotations},
+        }

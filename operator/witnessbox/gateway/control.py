@@ -1,0 +1,76 @@
+"""The operator's way in: it grants egress and collects events, one request a connection."""
+
+import asyncio
+import logging
+from contextlib import suppress
+
+from witnessbox.gateway.accounts import Accounts
+from witnessbox.wire.channel import Channel
+from witnessbox.wire.handshake import HANDSHAKE_SECONDS, Doorkeeper, fingerprint, keep_alive
+from witnessbox.wire.messages import (
+    AwaitEvents,
+    Cause,
+    Collect,
+    Done,
+    Failed,
+    Failure,
+    Grant,
+    Message,
+    Release,
+    Role,
+)
+
+log = logging.getLogger(__name__)
+
+
+class Control:
+    def __init__(self, accounts: Accounts, key: str) -> None:
+        self._accounts = accounts
+        self._doorkeeper = Doorkeeper("", fingerprint(key), key)
+
+    async def attend(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        try:
+            with suppress(OSError):  # The caller went away, or was not let in.
+                keep_alive(writer)
+                channel = Channel(reader, writer)
+                async with asyncio.timeout(HANDSHAKE_SECONDS):
+                    role = await self._doorkeeper.admit(channel)
+                    request = await channel.receive(Message)
+                try:
+                    reply = await self._answer(role, request, reader)
+                except Failed as error:
+                    reply = error.failure
+                except Exception as error:
+                    log.exception("Cannot answer %s", type(request).__name__)
+                    reply = Failure(Cause.INTERNAL_ERROR, f"The gateway failed: {error!r:.300}")
+                await channel.send(reply)
+        finally:
+            writer.close()
+
+    async def _answer(self, role: Role, request: Message, reader: asyncio.StreamReader) -> Message:
+        match role, request:
+            case Role.OPERATOR, Collect() as collect:
+                return self._accounts.collect(collect)
+            case Role.OPERATOR, Grant() as grant:
+                self._accounts.grant(grant)
+            case Role.OPERATOR, Release(sandbox_id):
+                self._accounts.release(sandbox_id)
+            case Role.OPERATOR, AwaitEvents(sandbox_id):
+                await self._await_events(sandbox_id, reader)
+            case _:
+                raise Failed(Cause.ACCESS_DENIED, f"A {role} may not send {type(request).__name__}.")
+        return Done()
+
+    async def _await_events(self, sandbox_id: str, reader: asyncio.StreamReader) -> None:
+        if account := self._accounts.find(sandbox_id):
+            endings = [asyncio.create_task(account.outbox.wait_for_news()), asyncio.create_task(_hang_up(reader))]
+            try:
+                await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                for ending in endings:
+                    ending.cancel()
+
+
+async def _hang_up(reader: asyncio.StreamReader) -> None:
+    with suppress(OSError):
+        await reader.read(1)

@@ -1,0 +1,79 @@
+"""What the proxy can decide about a request, and how it says so."""
+
+from enum import StrEnum
+from http import HTTPStatus
+
+from witnessbox.wire.messages import Action
+
+
+class Decision(StrEnum):
+    """The reason in an audit event."""
+
+    RULE_MATCHED = "RuleMatched"
+    ECHO = "Echo"
+    NAME_NOT_RESOLVED = "NameNotResolved"
+    UNREACHABLE = "Unreachable"
+
+    HOST_NOT_ALLOWED = "HostNotAllowed"
+    PORT_NOT_ALLOWED = "PortNotAllowed"
+    ADDRESS_NOT_ALLOWED = "AddressNotAllowed"
+    ADDRESS_UNKNOWN = "AddressUnknown"
+    UPSTREAM_REFUSED = "UpstreamRefused"
+    SERVER_NAME_MISMATCH = "ServerNameMismatch"
+    SERVER_NAME_MISSING = "ServerNameMissing"
+    INVALID_TLS = "InvalidTLS"
+    REVOKED = "Revoked"
+    NO_CREDENTIAL = "NoCredential"
+    UNKNOWN_SANDBOX = "UnknownSandbox"
+    SANDBOX_ENDED = "SandboxEnded"
+    INVALID_HOST = "InvalidHost"
+    MALFORMED_REQUEST = "MalformedRequest"
+    REQUEST_TOO_LARGE = "RequestTooLarge"
+    REQUEST_TIMEOUT = "RequestTimeout"
+    TOO_MANY_CONNECTIONS = "TooManyConnections"
+    INTERNAL_ERROR = "InternalError"
+
+    @property
+    def action(self) -> Action:
+        return Action.ALLOWED if self in _ALLOWED else Action.BLOCKED
+
+
+# A host that is allowed and down was not blocked.
+_ALLOWED = {Decision.RULE_MATCHED, Decision.ECHO, Decision.NAME_NOT_RESOLVED, Decision.UNREACHABLE}
+_STATUS = {
+    Decision.NAME_NOT_RESOLVED: HTTPStatus.BAD_GATEWAY,
+    Decision.UNREACHABLE: HTTPStatus.BAD_GATEWAY,
+    Decision.UPSTREAM_REFUSED: HTTPStatus.BAD_GATEWAY,
+    Decision.NO_CREDENTIAL: HTTPStatus.PROXY_AUTHENTICATION_REQUIRED,
+    Decision.UNKNOWN_SANDBOX: HTTPStatus.SERVICE_UNAVAILABLE,
+    Decision.MALFORMED_REQUEST: HTTPStatus.BAD_REQUEST,
+    Decision.REQUEST_TOO_LARGE: HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE,
+    Decision.REQUEST_TIMEOUT: HTTPStatus.REQUEST_TIMEOUT,
+    Decision.TOO_MANY_CONNECTIONS: HTTPStatus.TOO_MANY_REQUESTS,
+    Decision.INTERNAL_ERROR: HTTPStatus.INTERNAL_SERVER_ERROR,
+}
+
+
+class Refusal(Exception):
+    """Ends a request. The message is for the caller, and is never logged."""
+
+    def __init__(self, decision: Decision, message: str = "", *, subject: str | None = None) -> None:
+        super().__init__(message)
+        self.decision = decision
+        self.subject = subject
+
+    def response(self) -> bytes:
+        return response(_STATUS.get(self.decision, HTTPStatus.FORBIDDEN), f"{self} ({self.decision})")
+
+
+def response(status: HTTPStatus, text: str) -> bytes:
+    body = f"Witnessbox: {text}\n".encode()
+    lines = [
+        f"HTTP/1.1 {status.value} {status.phrase}",
+        "Content-Type: text/plain; charset=utf-8",
+        f"Content-Length: {len(body)}",
+        "Connection: close",
+    ]
+    if status is HTTPStatus.PROXY_AUTHENTICATION_REQUIRED:
+        lines.append('Proxy-Authenticate: Basic realm="witnessbox"')
+    return "\r\n".join([*lines, "", ""]).encode() + body

@@ -1,0 +1,165 @@
+"""One TCP connection of the proxy: read step by step while it is being judged, then piped with no task in between."""
+
+import asyncio
+import re
+import socket
+import struct
+from collections.abc import Callable
+from contextlib import suppress
+from typing import cast
+
+_READ_AHEAD_BYTES = 64 * 2**10
+_WRITE_AHEAD_BYTES = 16 * 2**10
+_RESET_ON_CLOSE = struct.pack("ii", 1, 0)
+
+
+class Overlong(Exception):
+    pass
+
+
+class End(asyncio.Protocol):
+    def __init__(self, on_connected: Callable[["End"], None] = lambda _: None) -> None:
+        self.buffer = bytearray()
+        self.count_written: Callable[[int], None] = lambda _: None
+        self.ended = asyncio.Event()  # Nothing more will arrive.
+        self.closed = asyncio.Event()
+        self._on_connected = on_connected
+        self._clock = asyncio.get_running_loop().time
+        self.active_at = self._clock()
+        self._news = asyncio.Event()
+        self._writable = asyncio.Event()
+        self._writable.set()
+        self._sink: End | None = None
+        self._source: End | None = None
+        self._discarding = False
+        self._wrote_eof = False
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._transport.set_write_buffer_limits(_WRITE_AHEAD_BYTES)
+        self.peer: str = (transport.get_extra_info("peername") or ("",))[0].removeprefix("::ffff:")
+        self._on_connected(self)
+
+    def data_received(self, data: bytes) -> None:
+        if self._discarding:
+            return
+        self.active_at = self._clock()
+        if self._sink:
+            self._sink.write(data)
+            return
+        self.buffer += data
+        self._news.set()
+        if len(self.buffer) >= _READ_AHEAD_BYTES:
+            self._pause()
+
+    def eof_received(self) -> bool:
+        self.ended.set()
+        self._news.set()
+        if self._sink:
+            self._sink.write_eof()
+        return self._transport.can_write_eof()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        for event in (self.ended, self.closed, self._news, self._writable):
+            event.set()
+        if self._sink:
+            self._sink.close()
+        self._sink = self._source = None
+
+    def pause_writing(self) -> None:
+        self._writable.clear()
+        if self._source:
+            self._source._pause()
+
+    def resume_writing(self) -> None:
+        self._writable.set()
+        if self._source:
+            self._source._resume()
+
+    async def fill(self) -> None:
+        """Waits until the buffer has grown. Raises EOFError if it never will."""
+        size = len(self.buffer)
+        while len(self.buffer) == size:
+            if self.ended.is_set():
+                raise EOFError
+            self._news.clear()
+            self._resume()
+            await self._news.wait()
+
+    async def read(self, limit: int) -> bytes:
+        if not self.buffer:
+            await self.fill()
+        data = bytes(self.buffer[:limit])
+        del self.buffer[:limit]
+        return data
+
+    async def read_through(self, ending: re.Pattern[bytes], limit: int) -> bytes:
+        """`ending` matches at most four bytes. After a failure, the buffer still holds what came."""
+        searched = 0
+        while not (found := ending.search(self.buffer, max(searched - 3, 0), limit)):
+            if (searched := len(self.buffer)) >= limit:
+                raise Overlong
+            await self.fill()
+        return await self.read(found.end())
+
+    def write(self, data: bytes) -> None:
+        if not (self._wrote_eof or self._transport.is_closing()):
+            self.count_written(len(data))
+            self._transport.write(data)
+
+    async def drain(self) -> None:
+        await asyncio.sleep(0)  # Or a buffer full of tiny pieces would keep the loop from everyone else.
+        await self._writable.wait()
+
+    def write_eof(self) -> None:
+        if self._wrote_eof or self._transport.is_closing():
+            return
+        self._wrote_eof = True
+        if self._transport.can_write_eof():
+            self._transport.write_eof()
+        else:
+            self.close()  # TLS, to an upstream proxy, has no half-close.
+
+    def pipe_to(self, sink: "End") -> None:
+        """From now on `sink` gets what arrives, as fast as it takes it, and then the end."""
+        if self.buffer and not self._discarding:
+            sink.write(bytes(self.buffer))
+        self.buffer.clear()
+        self._sink = sink
+        if not self._discarding:
+            sink._source = self
+        if self.closed.is_set():
+            sink.close()
+        elif self.ended.is_set():
+            sink.write_eof()
+        elif self._discarding or sink._writable.is_set():
+            self._resume()
+        else:
+            self._pause()
+
+    def discard(self) -> None:
+        """Keeps reading, because closing with unread bytes sends a reset, which can overtake the answer."""
+        self._discarding = True
+        self.buffer.clear()
+        self._resume()
+
+    def close(self) -> None:
+        """After what was written has gone out."""
+        if not self._transport.is_closing():
+            self._transport.close()
+
+    def reset(self) -> None:
+        """At once, dropping what the kernel still holds."""
+        if not self.closed.is_set():
+            with suppress(OSError):
+                if connection := self._transport.get_extra_info("socket"):
+                    connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
+            self._transport.abort()
+
+    def _pause(self) -> None:
+        if not self._transport.is_closing():
+            self._transport.pause_reading()
+
+    def _resume(self) -> None:
+        if not (self.ended.is_set() or self._transport.is_closing()):
+            self._transport.resume_reading()

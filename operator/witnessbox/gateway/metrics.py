@@ -1,0 +1,14 @@
+"""The gateway's metrics. No label names a sandbox or a host."""
+
+from prometheus_client import Counter, Gauge
+
+from witnessbox.gateway.decisions import Decision
+
+_DECISIONS = Counter("witnessbox_egress_decisions", "Decisions of the egress proxy.", ["action", "reason"])
+_BYTES = Counter("witnessbox_egress_bytes", "Bytes that sandboxes sent and received by the proxy.", ["direction"])
+
+# Every series exists from the start, as one that starts at 1 shows no increase.
+DECISIONS = {decision: _DECISIONS.labels(decision.action, decision) for decision in Decision}
+BYTES_SENT = _BYTES.labels("sent")
+BYTES_RECEIVED = _BYTES.labels("received")
+CONNECTIONS = Gauge("witnessbox_egress_connections", "Allowed connections that are open or being dialled.")

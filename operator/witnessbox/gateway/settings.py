@@ -1,0 +1,59 @@
+"""The gateway's configuration."""
+
+import ssl
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, HttpUrl, IPvAnyNetwork, PositiveInt, SecretStr, field_validator, model_validator
+from pydantic_settings import SettingsConfigDict
+
+from witnessbox.api.base import Duration, seconds
+from witnessbox.policy.hosts import normalise_pattern
+from witnessbox.serving.process import ServerSettings
+
+
+class Settings(ServerSettings):
+    model_config = SettingsConfigDict(env_ignore_empty=True, hide_input_in_errors=True)  # An input may be a password.
+
+    pod_name: str
+    upstream_proxy: HttpUrl | None = None
+    upstream_username: str | None = None
+    upstream_password: SecretStr = SecretStr("")
+    no_proxy: tuple[Annotated[str, AfterValidator(normalise_pattern)], ...] = ()
+    ca_file: Path | None = None
+    denied_ranges: tuple[IPvAnyNetwork, ...] = ()
+    max_connections_per_sandbox: PositiveInt = 128
+    idle_timeout: Duration = "5m"
+
+    def trust(self) -> ssl.SSLContext:
+        """The system's authorities, and the chart's."""
+        context = ssl.create_default_context()
+        if self.ca_file and self.ca_file.read_bytes().strip():
+            context.load_verify_locations(self.ca_file)
+        return context
+
+    @field_validator("upstream_proxy")
+    @classmethod
+    def _is_only_a_server(cls, url: HttpUrl | None) -> HttpUrl | None:
+        if url and (url.username or url.password):
+            raise ValueError("put the credential in the Secret that egress.upstreamProxySecret names, not in the URL")
+        if url and (url.path not in (None, "/") or url.query or url.fragment):
+            raise ValueError("write http://HOST:PORT or https://HOST:PORT, with no path")
+        return url
+
+    @field_validator("idle_timeout")
+    @classmethod
+    def _is_positive(cls, duration: str) -> str:
+        if not seconds(duration):
+            raise ValueError("must be longer than zero")
+        return duration
+
+    @model_validator(mode="after")
+    def _is_usable(self) -> Self:
+        if self.upstream_username and not self.upstream_proxy:
+            raise ValueError("egress.upstreamProxySecret needs egress.upstreamProxy")
+        try:
+            self.trust()
+        except OSError as error:
+            raise ValueError(f"egress.caBundle must be certificates in PEM form: {error}") from error
+        return self

@@ -1,0 +1,37 @@
+"""Digests, and the export format that lets anyone recompute a record's."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import rfc8785
+
+_EXPORTED = re.compile(rb'\{"digest":"([0-9a-f]{64})","spec":(\{.*\})\}', re.DOTALL)
+
+
+def sha256(content: str | bytes) -> str:
+    return hashlib.sha256(content.encode() if isinstance(content, str) else content).hexdigest()
+
+
+def canonical(spec: Mapping[str, Any]) -> bytes:
+    return rfc8785.dumps(dict(spec))
+
+
+def export_line(spec: Mapping[str, Any], digest: str) -> bytes:
+    """Canonical JSON itself, so the spec's bytes always begin at the same column."""
+    return canonical({"digest": digest, "spec": dict(spec)})
+
+
+def check_line(line: bytes) -> dict[str, Any]:
+    """Returns the spec, or raises ValueError with what is wrong."""
+    if not (match := _EXPORTED.fullmatch(line)):
+        raise ValueError("it is not a line of `witnessbox audit export`")
+    if sha256(match[2]) != match[1].decode():
+        raise ValueError("its bytes do not match its digest")
+    try:
+        spec: dict[str, Any] = json.loads(match[2])
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    return spec

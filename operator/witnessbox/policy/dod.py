@@ -1,0 +1,74 @@
+"""What a run decides about the criteria of a Definition of Done, and which result a gate goes by."""
+
+from collections import Counter
+from datetime import datetime, timedelta
+
+from witnessbox.api.audit_record import AuditRecordSpec
+from witnessbox.api.dod import ISOLATION_CRITERION, ISOLATION_PHASE, DodResult, IsolationProof
+from witnessbox.api.owner import Owner
+from witnessbox.api.reasons import Reason
+from witnessbox.api.status import ConditionType
+from witnessbox.api.witness_run import Verdict, WitnessRun
+from witnessbox.policy.digests import sha256
+
+ISOLATION = f"{ISOLATION_PHASE}/{ISOLATION_CRITERION}"
+_OVERDUE = timedelta(minutes=1)
+
+
+def criteria(owner: Owner) -> list[str]:
+    if not isinstance(owner, WitnessRun):
+        return []
+    builtin = [ISOLATION] if any(witness.builtin for witness in owner.spec.witnesses or ()) else []
+    return builtin + ([f"{owner.spec.dod.phase}/{owner.spec.dod.criterion}"] if owner.spec.dod else [])
+
+
+def decide(record: AuditRecordSpec, run: WitnessRun | None, now: str) -> list[DodResult]:
+    """For a run that has ended, or that vanished without an end."""
+    steps = [*(run.status.setup or ()), *(run.status.results or ())] if run else []
+    decided = []
+    for criterion in record.criteria:
+        cause = _shortfall(run)
+        if criterion == ISOLATION:
+            proof = record.isolation_proof or IsolationProof(cause="The proof could not finish.")
+            cause = " ".join(dict.fromkeys(filter(None, (proof.cause, cause)))) or None
+            detail = proof.to_json()
+        else:
+            results = (run and run.status.results) or ()
+            detail = {"witnesses": dict(Counter(str(result.verdict) for result in results))}
+        phase, _, name = criterion.partition("/")
+        decided.append(
+            DodResult(
+                phase=phase,
+                criterion=name,
+                subject=record.subject,
+                result="FAIL" if cause else "PASS",
+                verified_at=now,
+                witnesses_digest=sha256("".join(step.digest or "" for step in steps)) if steps else None,
+                detail={**detail, **({"cause": cause} if cause else {})},
+            )
+        )
+    return decided
+
+
+def result_of(record: AuditRecordSpec, criterion: str, now: datetime) -> DodResult | None:
+    """None while its run is under way."""
+    results = record.dod_results
+    # While no operator is there to end it, a run that should be over must not leave an older PASS standing.
+    if not record.end and record.expires_at and now > datetime.fromisoformat(record.expires_at) + _OVERDUE:
+        results = decide(record, None, record.expires_at)
+    return next((result for result in results if f"{result.phase}/{result.criterion}" == criterion), None)
+
+
+def recency(result: DodResult) -> tuple[datetime, bool]:
+    return datetime.fromisoformat(result.verified_at), result.result == "FAIL"
+
+
+def _shortfall(run: WitnessRun | None) -> str | None:
+    if run is None:
+        return "The run never reached a verdict."
+    if run.status.verdict is not Verdict.PASS:
+        ready = run.status.condition(ConditionType.READY)
+        return ready.message if ready else f"The verdict is {run.status.verdict}."
+    if deferred := [result.name for result in run.status.results or () if result.reason == Reason.DEFERRED]:
+        return f"The witness {deferred[0]} was deferred."
+    return None

@@ -1,0 +1,48 @@
+"""The plan as an AuditRecord keeps it: enough to recognise what ran, and nothing that was secret."""
+
+import json
+from typing import Any
+
+from witnessbox.api.sandbox import Sandbox
+from witnessbox.policy.digests import sha256
+from witnessbox.policy.plan import Plan
+from witnessbox.policy.request import Request
+
+Manifest = dict[str, Any]
+
+_LONGEST_COMMAND = 256
+
+
+def recorded_plan(plan: Plan, image_digest: str | None) -> Manifest:
+    owner, copy = plan.owner, plan.owner.status.workspace
+    workspace = plan.workspace.to_json() if plan.workspace else None
+    if workspace and "files" in workspace:
+        workspace["files"] = len(workspace["files"])
+    sandbox = {
+        "sandboxClassName": Request.of(owner).class_name,
+        "runtimeClassName": plan.sandbox_class.runtime_class_name,
+        "requiredGuards": [str(guard) for guard in plan.required_guards],
+        "image": plan.frozen.image,
+        "imageDigest": image_digest,
+        "resources": plan.frozen.resources.to_json(),
+        "env": [_digested(variable.to_json()) for variable in plan.env],
+        "workspace": workspace and {**workspace, **(copy.to_json() if copy else {})},
+        "volumes": plan.claims_by_mount,
+        "egress": [rule.to_json() for rule in plan.frozen.egress or ()],
+    }
+    if isinstance(owner, Sandbox):
+        work = _digested({"command": plan.command}) if plan.command else {}
+    else:
+        work = {key: value for key, value in owner.spec.to_json().items() if key != "sandbox"}
+        work |= {key: list(map(_digested, work[key])) for key in ("setup", "witnesses") if key in work}
+    return {"sandbox": {key: value for key, value in sandbox.items() if value}, **work}
+
+
+def _digested(fields: Manifest) -> Manifest:
+    for key in ("value", "code"):
+        if key in fields:
+            fields[f"{key}Digest"] = sha256(fields.pop(key))
+    if len(command := json.dumps(fields.get("command"))) > _LONGEST_COMMAND:
+        fields["commandDigest"] = sha256(command)
+        del fields["command"]
+    return fields

@@ -1,0 +1,46 @@
+"""Assembles seccomp filters."""
+
+import ctypes
+import struct
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+libc = ctypes.CDLL(None, use_errno=True)
+
+PR_SET_DUMPABLE = 4
+LOAD, AND, JUMP_IF_EQUAL, RETURN = 0x20, 0x54, 0x15, 0x06
+ALLOW, NOTIFY, FAIL_WITH = 0x7FFF0000, 0x7FC00000, 0x00050000
+NUMBER, ARCHITECTURE = 0, 4  # Offsets in the data that a filter sees.
+X86_64, I386, ARM64, ARM = 0xC000003E, 0x40000003, 0xC00000B7, 0x40000028
+
+# A label; or an operation and its value; or a jump, with the labels for equal and not. None is the next line.
+Line = str | tuple[int, int] | tuple[int, int, str | None, str | None]
+
+
+def argument(index: int) -> int:
+    """The offset of an argument's low half."""
+    return 16 + 8 * index
+
+
+def prctl(option: int, first: int, second: int = 0) -> None:
+    libc.prctl(option, *(ctypes.c_ulong(value) for value in (first, second, 0, 0)))
+
+
+@contextmanager
+def assembled(lines: Iterable[Line]) -> Iterator[int]:
+    """Yields the address of the program, as the kernel takes it."""
+    labels: dict[str, int] = {}
+    instructions: list[tuple[Any, ...]] = []
+    for line in lines:
+        if isinstance(line, str):
+            labels[line] = len(instructions)
+        else:
+            instructions.append(line)
+    code = b""
+    for position, (operation, value, *jumps) in enumerate(instructions):
+        distances = [labels[str(label)] - position - 1 if label else 0 for label in jumps or (None, None)]
+        code += struct.pack("=HBBI", operation, *distances, value)
+    buffer = ctypes.create_string_buffer(code)
+    header = ctypes.create_string_buffer(struct.pack("HP", len(instructions), ctypes.addressof(buffer)))
+    yield ctypes.addressof(header)
