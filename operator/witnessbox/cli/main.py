@@ -154,7 +154,7 @@ def verify_isolation(
     context: Context = None,
     kubeconfig: Kubeconfig = None,
 ) -> None:
-    """Try every way out of a fresh sandbox, and record the result as P2 SANDBOX_ISOLATION."""
+    """Make the full isolation proof in a fresh sandbox, and record the result as P2 SANDBOX_ISOLATION."""
     from witnessbox.cli import gate
 
     target = call.obj.target.update(namespace, context, kubeconfig)
