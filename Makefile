@@ -35,7 +35,7 @@ demo: cluster ## Run the example witnesses
 		manifests/examples/demo.sh
 
 test: cluster ## Run every test
-	.venv/bin/pytest -n 3 -m "not disruptive"
+	.venv/bin/pytest -n 4 --dist worksteal -m "not disruptive"
 	.venv/bin/pytest -m disruptive
 
 bench: cluster ## Measure against a plain Job; options go in ARGS
