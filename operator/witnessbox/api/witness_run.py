@@ -130,6 +130,11 @@ class WitnessRunStatus(Status):
     digest: str | None = None
     """The digest of its AuditRecord, once the pod is gone and that is closed. An ERROR run has none."""
 
+    @property
+    def steps(self) -> list[WitnessResult]:
+        """The setup steps and then the witnesses, which is how the pod numbers them."""
+        return [*(self.setup or ()), *(self.results or ())]
+
 
 class WitnessRun(Model):
     """Runs witnesses once, in a fresh and proven sandbox, and records a verdict."""

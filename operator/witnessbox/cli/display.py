@@ -56,7 +56,7 @@ class Display:
 
     def show_what_was_missed(self, run: WitnessRun) -> None:
         """A quick run is over before anyone can watch it, and a loud one outruns the watcher."""
-        for index, result in enumerate([*(run.status.setup or ()), *(run.status.results or ())]):
+        for index, result in enumerate(run.status.steps):
             if self._shown_bytes[index] < (result.stdout_bytes or 0) + (result.stderr_bytes or 0):
                 title = witness_title(result.capsule, result.name)
                 if self._shown_bytes[index]:

@@ -12,7 +12,7 @@ _RETURN_CODES = {Verdict.TIMEOUT: 124, Verdict.ERROR: -1}
 
 def print_table(run: WitnessRun) -> None:
     status = run.status
-    print_rows(("VERDICT", "WITNESS", "TIME", "DETAIL"), map(_row, [*(status.setup or ()), *(status.results or ())]))
+    print_rows(("VERDICT", "WITNESS", "TIME", "DETAIL"), map(_row, status.steps))
     for decided in status.dod_results or ():
         print_verdict(decided.result, f"{decided.phase}/{decided.criterion}, witnesses {decided.witnesses_digest}")
     if status.verdict and status.verdict is not Verdict.ERROR:

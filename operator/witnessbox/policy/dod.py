@@ -24,7 +24,7 @@ def criteria(owner: Owner) -> list[str]:
 
 def decide(record: AuditRecordSpec, run: WitnessRun | None, now: str) -> list[DodResult]:
     """For a run that has ended, or that vanished without an end."""
-    steps = [*(run.status.setup or ()), *(run.status.results or ())] if run else []
+    steps = run.status.steps if run else []
     decided = []
     for criterion in record.criteria:
         cause = _shortfall(run)

@@ -92,8 +92,7 @@ def conclude(record: AuditRecordSpec, owner: Owner | None, now: str) -> None:
     record.end = _end(record, owner)
     run = owner if isinstance(owner, WitnessRun) else None
     if run:
-        steps = [*(run.status.setup or ()), *(run.status.results or ())]
-        record.results = [RecordedResult.model_validate(step.to_json()) for step in steps]
+        record.results = [RecordedResult.model_validate(step.to_json()) for step in run.status.steps]
     record.dod_results = (run and run.status.dod_results) or dod.decide(record, run, now)
 
 

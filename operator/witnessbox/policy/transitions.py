@@ -67,7 +67,7 @@ def record(owner: Owner, progress: Progress) -> None:
             owner.status.result = Output(**verdicts.output_fields(progress.outcomes[0]))
         return
     steps, setup_steps = [*progress.planned.setup, *progress.planned.witnesses], len(progress.planned.setup)
-    results = [*(owner.status.setup or ()), *(owner.status.results or ())] or [
+    results = owner.status.steps or [
         WitnessResult(name=step.name, capsule=step.capsule, digest=step.digest or None) for step in steps
     ]
     for outcome in progress.outcomes:
