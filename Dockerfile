@@ -24,7 +24,9 @@ RUN python3 -m compileall -q --invalidation-mode unchecked-hash /opt/witnessbox 
 USER 65532:65532
 
 FROM python AS runner
-RUN sh /usr/local/sbin/apt-install bash curl git nodejs python3-pip python3-yaml
+RUN sh /usr/local/sbin/apt-install bash curl git jq less make nodejs npm openssh-client patch procps \
+        python-is-python3 python3-pip python3-venv python3-yaml ripgrep tzdata unzip xz-utils
+ENV LANG=C.UTF-8
 COPY image/bundle.py /usr/src/
 RUN python3 /usr/src/bundle.py runtime
 COPY operator/witnessbox/__init__.py /usr/src/witnessbox/

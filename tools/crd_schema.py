@@ -9,6 +9,7 @@ from field_bounds import describe_bounds
 from witnessbox.api import names
 from witnessbox.api.audit_record import AuditRecord
 from witnessbox.api.change_approval import ChangeApproval
+from witnessbox.api.patterns import DURATION, IN_WORDS
 from witnessbox.api.sandbox import Sandbox
 from witnessbox.api.sandbox_class import SandboxClass
 from witnessbox.api.store_token import ClusterStoreToken, StoreToken
@@ -126,6 +127,8 @@ def definition(resource: Resource) -> Schema:
     schema = structural_schema(resource)
     if resource not in (AuditRecord, *_TOKENS):  # Users do not write those.
         describe_bounds(schema["properties"]["spec"])
+    if resource in _RECONCILED:
+        _explain_patterns(schema["properties"]["spec"], is_repeated=False)
     version = {
         "name": names.VERSION,
         "served": True,
@@ -153,6 +156,19 @@ def definition(resource: Resource) -> Schema:
             "versions": [version],
         },
     }
+
+
+def _explain_patterns(schema: Schema, is_repeated: bool) -> None:
+    """Turns patterns into rules, whose errors are sentences. Rules in lists cost more than the API server allows."""
+    is_text = "maxLength" in schema and "format" not in schema
+    if (pattern := schema.get("pattern")) and is_text and (not is_repeated or pattern == DURATION):
+        either = "type(self) == int || " if "x-kubernetes-int-or-string" in schema else ""
+        rule = {"rule": f"{either}self.matches(r'{schema.pop('pattern')}')", "message": f"must be {IN_WORDS[pattern]}"}
+        schema["x-kubernetes-validations"] = [rule, *schema.get("x-kubernetes-validations", ())]
+    for each in schema.get("properties", {}).values():
+        _explain_patterns(each, is_repeated)
+    for key in schema.keys() & {"items", "additionalProperties"}:
+        _explain_patterns(schema[key], is_repeated=True)
 
 
 def _inline(schema: Schema, definitions: dict[str, Schema]) -> Schema:

@@ -201,7 +201,7 @@ defaultClass:
   spec: # `kubectl explain sandboxclass.spec` describes the fields.
     requiredGuards: [network, filesystem, privileges, processes, supervisor]
     defaults:
-      resources: {cpu: "1", memory: 512Mi, pids: 256, tmpSize: 64Mi, scratchSize: 1Gi}
+      resources: {cpu: "1", memory: 512Mi, pids: 256, scratchSize: 1Gi}
     limits:
       images: ["*"]
       resources: {cpu: "4", memory: 8Gi, pids: 1024, tmpSize: 1Gi, scratchSize: 10Gi}

@@ -118,7 +118,7 @@ spec:
         - name: WITNESSBOX_CLUSTER_IS_DISPOSABLE
           value: 'false'
         - name: WITNESSBOX_DEFAULT_CLASS
-          value: '{"defaults":{"resources":{"cpu":"1","memory":"512Mi","pids":256,"scratchSize":"1Gi","tmpSize":"64Mi"}},"limits":{"claimNames":["sandbox-*"],"egress":[{"host":"*"}],"images":["*"],"resources":{"cpu":"4","memory":"8Gi","pids":1024,"scratchSize":"10Gi","tmpSize":"1Gi"},"secretNames":["sandbox-*"],"ttl":"24h"},"requiredGuards":["network","filesystem","privileges","processes","supervisor"]}'
+          value: '{"defaults":{"resources":{"cpu":"1","memory":"512Mi","pids":256,"scratchSize":"1Gi"}},"limits":{"claimNames":["sandbox-*"],"egress":[{"host":"*"}],"images":["*"],"resources":{"cpu":"4","memory":"8Gi","pids":1024,"scratchSize":"10Gi","tmpSize":"1Gi"},"secretNames":["sandbox-*"],"ttl":"24h"},"requiredGuards":["network","filesystem","privileges","processes","supervisor"]}'
       volumes:
       - name: ca
         configMap:

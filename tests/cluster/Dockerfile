@@ -28,3 +28,22 @@ FROM ${BASE} AS pypy
 COPY --from=unpacked /pypy /opt/pypy
 ENV PATH=/opt/pypy/bin:/usr/bin:/bin LD_LIBRARY_PATH=/opt/pypy/lib PYTHONHOME=/opt/pypy PYTHONPATH=/opt/pypy/lib/pypy3.9
 USER 65532:65532
+
+# Someone else's image: a project of root's, users of its own, a private folder, a link and two volumes.
+FROM busybox AS project
+USER 0
+RUN mkdir -p /etc /testbed/src /root/app /data /sealed /run /var /opt/private && ln -s /run /var/run && ln -s /proc /kernel \
+    && printf 'root:x:0:0::/root:/bin/sh\npostgres:x:70:70::/:/bin/sh\nsandbox:x:1000:1000::/:/bin/false' > /etc/passwd \
+    && cd /testbed && echo old > src/code && echo '*.log' > .gitignore && printf '#!/bin/sh\necho ran' > test \
+    && chmod 555 test src && ln -s src/code link && touch -d '2020-01-01 00:00:00' test \
+    && dd if=/dev/zero of=/opt/large bs=1M count=3 && echo secret > /opt/private/key && chmod 600 /opt/private/key \
+    && chmod 700 /root && chmod 777 /data && echo seeded > /data/seed
+VOLUME /data /sealed
+
+# Programs that know no proxy, and servers for them, as Debian ships them.
+FROM ${BASE} AS services
+RUN apt-get update -qq && mkdir -p /usr/share/man/man1 /usr/share/man/man7 \
+    && DEBIAN_FRONTEND=noninteractive apt-get install -qqy --no-install-recommends \
+        openjdk-17-jdk-headless openssh-client openssh-server postgresql-15 \
+    && apt-get clean && useradd --uid 1000 --password '*' --home-dir /tmp guest
+ENV PATH=/usr/lib/postgresql/15/bin:/usr/sbin:/usr/bin:/bin

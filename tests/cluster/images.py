@@ -76,10 +76,12 @@ RUNNER = Image("runner", "Dockerfile", ("image", *(f"{PACKAGE}/{part}" for part 
 BUSYBOX = Image("busybox", "tests/cluster/Dockerfile")
 PAUSE = Image("pause", "tests/cluster/Dockerfile")
 PYPY = Image("pypy", "tests/cluster/Dockerfile")
+PROJECT = Image("project", "tests/cluster/Dockerfile")
+SERVICES = Image("services", "tests/cluster/Dockerfile")
 SQUID = Image("squid", "tests/bench/Dockerfile")
 
 FOR_THE_CHART = (SERVER, RUNNER)
-FOR_TESTS = (BUSYBOX, PAUSE, PYPY)
+FOR_TESTS = (BUSYBOX, PAUSE, PYPY, PROJECT)
 
 
 def _files(path: Path) -> list[Path]:

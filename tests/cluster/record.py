@@ -21,6 +21,7 @@ class Images(ChartImages):
     busybox: str
     pause: str
     pypy: str
+    project: str
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,7 @@ POD_PREFIX = "wbx-"
 SANDBOX_CONTAINER = "sandbox"
 WORKSPACE_CONTAINER = "workspace"
 INSTALL_CONTAINER = "install"
+PREPARE_CONTAINER = "prepare"
 WARM_POD_PREFIX = f"{POD_PREFIX}warm-"
 SANDBOX_LABEL = f"{GROUP}/sandbox"  # Holds the owner's uid, or NOT_ADOPTED while the pod waits in a pool.
 NOT_ADOPTED = "warm"

@@ -8,7 +8,9 @@ WORDS = r"^[!-~]+( [!-~]+)*$"
 IMAGE = r"^[A-Za-z0-9][-A-Za-z0-9._:/@+]*$"
 KEY = r"^[-._A-Za-z0-9]+$"
 VARIABLE = r"^[A-Za-z_][-.A-Za-z0-9_]*$"
-GIT_REF = r"^[A-Za-z0-9_][-A-Za-z0-9_./+@]*$"
+# The characters that git allows in a ref. At the start, - would make it an option and + a forced refspec.
+GIT_REF = r"^[^-+./\x00-\x20\x7f~^:?*\[\\][^\x00-\x20\x7f~^:?*\[\\]*$"
+GIT_REF_OR_GLOB = r"^[^-+./\x00-\x20\x7f~^:?\[\\][^\x00-\x20\x7f~^:?\[\\]*$"
 BRANCH = r"^[A-Za-z0-9_][-A-Za-z0-9_]*([./][-A-Za-z0-9_]+)*$"
 ADDRESS = r"^([0-9.]+|[0-9a-f:]*:[0-9a-f:]*)$"
 DIGEST = r"^[0-9a-f]{64}$"
@@ -22,12 +24,13 @@ IN_WORDS = {
     OBJECT_NAME: "a name of lower-case letters, digits, hyphens and dots, such as my-data",
     NAMESPACE: "a name of lower-case letters, digits and hyphens, such as team-a",
     DURATION: "a duration such as 90s, 30m or 2d",
-    QUANTITY: "such as 512Mi, 1Gi or 0.5",
+    QUANTITY: "an amount such as 512Mi, 1Gi or 0.5",
     WORDS: "ASCII words with one space between them, such as python3 -m pytest",
     IMAGE: "an image's name, such as example.org/team/app:1.2",
     KEY: "a key of letters, digits, hyphens, underscores and dots, such as token",
     VARIABLE: "a variable's name, which starts with a letter or an underscore, such as LOG_LEVEL",
     GIT_REF: "a branch, a tag or a commit, such as main",
+    GIT_REF_OR_GLOB: "a branch or a full ref, with at most one *, such as release/*",
     BRANCH: "a branch's name, such as agent/fix-1",
     ADDRESS: "an IP address, such as 192.0.2.1",
     DIGEST: "64 lower-case hexadecimal digits, such as " + "0123456789abcdef" * 4,

@@ -12,6 +12,8 @@ from witnessbox.api.status import ProcessOutput, Status
 _IMMUTABLE = (
     "sandboxClassName",
     "image",
+    "writableImagePaths",
+    "workingDir",
     "command",
     "env",
     "resources",

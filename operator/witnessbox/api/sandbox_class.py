@@ -92,7 +92,7 @@ class IsolationTarget(Model):
     name: str = Field(min_length=1, max_length=63)
     """The name of the attempt in the proof's result. Unique in the list."""
     address: str = Field(max_length=45, pattern=ADDRESS)
-    """An IPv4 or lower-case IPv6 address. A name cannot be used, because a sandbox has no DNS."""
+    """An IPv4 or lower-case IPv6 address. A name cannot be used, because a sandbox cannot look it up."""
     port: Port
     """A TCP port. The operator must be able to reach it, to show that the target is up."""
 
@@ -200,8 +200,12 @@ class SandboxClassSpec(Model):
     then tests everything else, user code cannot make user namespaces, and results do not claim seccomp. Default:
     true."""
     low_ports_sysctl: bool | None = None
-    """Set it to false where pods may have no sysctl, as in GKE Sandbox. DNS lookups then still fail, but may go
-    unrecorded. Default: true, so pods set net.ipv4.ip_unprivileged_port_start to 0."""
+    """Set it to false where pods may have no sysctl, as in GKE Sandbox. Only programs that use the proxy then have
+    egress, and DNS lookups may go unrecorded. Default: true, so pods set net.ipv4.ip_unprivileged_port_start to 0."""
+    sub_path_mounts: bool | None = None
+    """Whether the runtime can mount a part of an emptyDir that another container has filled. Without that, the uid has
+    no name and does not own /scratch and /work, /tmp is held in memory, and writableImagePaths is refused. Default:
+    true, unless the class has a runtimeClassName."""
     app_armor_profile: Profile | None = None
     """The pod's AppArmor profile. Unset: what the runtime applies. Leave it unset for nodes without AppArmor, which
     refuse any profile."""

@@ -17,10 +17,11 @@ from witnessbox.api.base import (
     rules,
     rules_for_new_values,
 )
-from witnessbox.api.patterns import BRANCH, GIT_REF, IMAGE, KEY, VARIABLE, WORDS
+from witnessbox.api.patterns import BRANCH, GIT_REF, GIT_REF_OR_GLOB, IMAGE, KEY, VARIABLE, WORDS
 
 Image = Annotated[str, StringConstraints(max_length=512, pattern=IMAGE)]
 GitRef = Annotated[str, StringConstraints(max_length=253, pattern=GIT_REF)]
+FurtherRef = Annotated[str, StringConstraints(max_length=253, pattern=GIT_REF_OR_GLOB)]
 Port = Annotated[int, Field(ge=1, le=65535), ROUNDED]
 
 DEFAULT_PORTS = [80, 443]
@@ -89,15 +90,16 @@ class Resources(Model):
     cpu: Quantity | None = None
     """Processor cores, at least 10m. Built-in default: 1."""
     memory: Quantity | None = None
-    """Memory, at least 32Mi. The supervisor and the files in /tmp, /var/tmp and /dev/shm count towards it. Built-in
-    default: 512Mi."""
+    """Memory, at least 32Mi. The supervisor and the files in folders that are held in memory count towards it.
+    Built-in default: 512Mi."""
     pids: Annotated[int, Field(ge=8, le=1_000_000), ROUNDED] | None = None
     """Processes and threads at once, of which Witnessbox takes up to four. Built-in default: 256."""
     tmp_size: Quantity | None = None
-    """The size of each of /tmp, /var/tmp and /dev/shm, at least 1Mi. Built-in default: 64Mi."""
+    """Holds /tmp, /var/tmp and /dev/shm in memory, and gives each this size, at least 1Mi. Built-in default: /tmp and
+    /var/tmp are on disk and count towards scratchSize, and /dev/shm has 64Mi."""
     scratch_size: Quantity | None = None
-    """Disk space that user code may fill in /scratch and writablePaths together, at least 1Mi. The workspace may take
-    as much again. Built-in default: 1Gi."""
+    """Disk space that user code may fill in all its folders together, at least 1Mi. The workspace may take as much
+    again, and so may the copies of writableImagePaths. Built-in default: 1Gi."""
 
 
 class ConfigMapSource(Model):
@@ -117,7 +119,17 @@ class GitSource(Model):
     must allow its host. Only the sidecar gets access to that host, and not user code. With a Secret, no redirect is
     followed, but if the server redirects, the URL is tried again with .git added."""
     ref: GitRef | None = None
-    """A branch, a tag or a full commit id. Only that commit is fetched, without submodules. Default: HEAD."""
+    """A branch, a tag or a full commit id. Default: HEAD."""
+    depth: Annotated[int, Field(ge=0, le=1_000_000), ROUNDED] | None = None
+    """How many commits of history to fetch for each ref, or 0 for all. Default: 1."""
+    tags: bool | None = None
+    """Fetches all tags too. `git describe` also needs a depth that reaches one. Default: false."""
+    refs: list[FurtherRef] | None = Field(None, max_length=16)
+    """Further refs to fetch. A branch such as main or release/* becomes origin/NAME. Write any other ref in full, as in
+    refs/tags/v1. Default: none."""
+    submodules: bool | None = None
+    """Fetches the submodules, recursively. Those on the host of `url` get its Secret. Any other host must be in the
+    sandbox's egress. Default: false."""
     secret_name: ObjectName | None = None
     """A Secret with the keys username and password, or token, which user code never sees. The class must allow it."""
     push_branch: str | None = Field(None, max_length=200, pattern=BRANCH)
@@ -162,7 +174,13 @@ class SandboxContents(Model):
 
     image: Image | None = None
     """Any Linux image that the class allows. Its entry point and user are ignored. Built-in default: the runner image,
-    with python3, node, bash and git."""
+    with Python, Node.js, git and the usual tools."""
+    writable_image_paths: list[Path] | None = Field(None, max_length=16)
+    """Folders of the image, such as /app, that user code may change. Each is replaced by a private copy at the same
+    path, and a missing one is created. A Sandbox's diff covers them. Built-in default: none."""
+    working_dir: Path | None = None
+    """The folder in which commands start: absolute, or relative to the default. Built-in default: /work with a
+    workspace, and otherwise /scratch."""
     env: list[EnvVar] | None = Field(None, max_length=256, json_schema_extra=keyed_by("name"))
     """Environment variables for user code. They override a capsule's, and the supervisor does not get them."""
     resources: Resources | None = None
@@ -173,7 +191,7 @@ class SandboxContents(Model):
     volumes: list[Volume] | None = Field(None, max_length=16, json_schema_extra=keyed_by("mountPath"))
     """PersistentVolumeClaims that are mounted read-only, and not copied. Built-in default: none."""
     egress: Egress | None = None
-    """The hosts that user code may reach, through the proxy. Built-in default: none."""
+    """The hosts that user code may reach, through the gateway. Built-in default: none."""
     allowed_commands: AllowedCommands | None = None
     """The commands that may start, each given by its leading words, such as git or python3 -m pytest. It applies to
     witnesses and setup steps too. Built-in default: anything in the image."""

@@ -99,6 +99,8 @@ class WorkspaceCopy(Model):
     """For a check: the commit from which its trustedPaths were taken."""
     absent_trusted_paths: list[str] | None = None
     """Those of a check's trustedPaths that this commit lacks, and that the workspace therefore lacks too."""
+    differences: list[str] | None = None
+    """How a git workspace differs from a clone on a developer's machine: submodules, LFS files or line endings."""
 
 
 class AuditSummary(Model):
@@ -140,6 +142,13 @@ class FrozenPlan(Model):
     """The name of the pod that it adopted from a warm pool."""
     resources: Resources
     """The resource limits in force."""
+    prepared: bool | None = None
+    """True if a helper gives the uid its name and its own folders. The class's subPathMounts decides that."""
+    tmp_on_disk: bool | None = None
+    """True if /tmp and /var/tmp count towards scratchSize. tmpSize is then the size of /dev/shm alone."""
+    shared_quota: bool | None = None
+    """True if the namespace has a ResourceQuota of its own for cpu or memory, so the pod has no helper that it can do
+    without."""
     limit_ranges: list[LimitRangeBound] | None = None
     """The tightest bounds of the namespace's LimitRanges, into which the pod's containers were fitted."""
     egress: list[OpenHost] | None = None
@@ -185,6 +194,8 @@ class Status(Model):
     """The spec combined with its class, fixed at the start. Changing or deleting the class afterwards has no effect."""
     egress: list[OpenHost] | None = None
     """The hosts that user code may reach now."""
+    egress_without_proxy: bool | None = None
+    """Whether programs that ignore the proxy can reach those hosts too. False if the pod cannot use low ports."""
     allowed_commands: list[str] | None = None
     """The commands that may start now. Unset: any."""
     workspace: WorkspaceCopy | None = None

@@ -22,7 +22,7 @@ from witnessbox.api.check_leg import CheckLeg, CheckReference
 from witnessbox.api.dod import ISOLATION_BUILTIN, Dod, DodResult
 from witnessbox.api.evidence import Artifact, Artifacts, DeferralTerms, Requirements, TestCases
 from witnessbox.api.open_values import OpenEnum, known_values
-from witnessbox.api.sandbox_spec import ClassChoice, Egress, PlainEnvVar, SandboxContents
+from witnessbox.api.sandbox_spec import ClassChoice, Egress, PlainEnvVar, Port, SandboxContents
 from witnessbox.api.status import ProcessOutput, Status
 from witnessbox.api.times import Time
 from witnessbox.wire.messages.core import MAX_WITNESSES
@@ -80,15 +80,27 @@ class InlineWitness(Model):
 
 
 class SetupStep(Model):
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            ("!has(self.readyPort) || (has(self.background) && self.background)", "readyPort needs background: true")
+        )
+    )
+
     name: str | None = Field(None, min_length=1, max_length=128)
     """The name of the step in results and logs. Default: setup[0], setup[1] and so on."""
     command: Command
     """Program and arguments, run without a shell."""
     timeout: Duration | None = None
-    """How long the step may run. Default: what is left of the run's timeout."""
+    """How long the step may run or, in the background, take to become ready. Default: what is left of the run's
+    timeout."""
     egress: Egress | None = None
     """Hosts that only this step may reach, in addition to the sandbox's. They are closed before anything else starts.
     Default: none."""
+    background: bool | None = None
+    """Makes the command a server, such as a database, that lives until the last witness has ended. It must stay in the
+    foreground. If it exits earlier, the run is ERROR. Default: false."""
+    ready_port: Port | None = None
+    """The next step starts once the background step accepts connections on this local TCP port. Unset: at once."""
 
 
 class RunTemplate(Model):
@@ -97,7 +109,7 @@ class RunTemplate(Model):
     sandbox: RunSandbox | None = None
     """The fresh sandbox that the witnesses run in: a Sandbox's spec without command, ttl and allowSurfaceExpansion."""
     setup: list[SetupStep] | None = Field(None, max_length=16)
-    """Commands that prepare /scratch and writablePaths, in order. If one fails, the run is ERROR."""
+    """Commands that prepare the writable folders or start servers, in order. If one fails, the run is ERROR."""
     capsules: Capsules | None = None
     """Witnesses to take from capsule files in the workspace. They run first, in the order of their paths."""
     witnesses: list[InlineWitness] | None = Field(

@@ -1,5 +1,6 @@
 """The sandbox pod. A Sandbox and a WitnessRun get the same one."""
 
+import json
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -19,6 +20,7 @@ Manifest = dict[str, Any]
 _GRACE_SECONDS = 2  # With 0, the pod object goes while its code runs on.
 _DEADLINE_SLACK_SECONDS = 60  # So that the supervisor ends the work first, as it can say why.
 _LOW_PORTS = {"name": "net.ipv4.ip_unprivileged_port_start", "value": "0"}  # For the name server's port 53.
+_IDLE = ["sh", "-c", "trap 'exit 143' TERM; sleep infinity & wait"]  # For a sidecar that is there only for its hook.
 _LOCKED_DOWN = {"allowPrivilegeEscalation": False, "readOnlyRootFilesystem": True, "capabilities": {"drop": ["ALL"]}}
 
 
@@ -65,10 +67,19 @@ def build_pod(
     containers = [container(names.SANDBOX_CONTAINER, plan.frozen.image, supervise, storage.sandbox)]
     if plan.has_sidecar:
         serve = ["serve-workspace", key_hashes[Listener.WORKSPACE]]
-        containers.append(container(names.WORKSPACE_CONTAINER, runner, serve, storage.sidecar))
-    installer = plan.has_installer and container(names.INSTALL_CONTAINER, runner, ["install"], storage.installer)
+        sidecar = container(names.WORKSPACE_CONTAINER, runner, serve, storage.sidecar)
+        if not plan.needs_workspace_server:
+            sidecar["command"] = _IDLE
+        if plan.frozen.prepared and not plan.has_preparer:
+            # The kubelet starts containers in order, and waits for this hook before it creates the next one.
+            sidecar["lifecycle"] = {"postStart": {"exec": {"command": [*pod_layout.LAUNCHER, *_prepare(plan)]}}}
+        containers.insert(0 if "lifecycle" in sidecar else 1, sidecar)
+    init = [container(names.INSTALL_CONTAINER, runner, ["install"], storage.installer)] if plan.has_installer else []
+    if plan.has_preparer:
+        preparer = container(names.PREPARE_CONTAINER, plan.frozen.image, _prepare(plan), storage.preparer)
+        init.append({**preparer, "terminationMessagePath": pod_layout.PREPARE_LOG})
     optional = {
-        "initContainers": installer and [installer],
+        "initContainers": init,
         "runtimeClassName": sandbox_class.runtime_class_name,
         "imagePullSecrets": [secret.to_json() for secret in sandbox_class.image_pull_secrets or ()],
         **(sandbox_class.scheduling or Scheduling()).to_json(),
@@ -93,6 +104,15 @@ def build_pod(
             **{key: value for key, value in optional.items() if value},
         },
     }
+
+
+def _prepare(plan: Plan) -> list[str]:
+    order = {
+        "work_folders": (plan.writable_paths or ["."]) if plan.has_work_volume else [],
+        "image_copies": plan.image_copies,
+        "max_bytes": plan.scratch_bytes,
+    }
+    return ["prepare", json.dumps(order).replace("$", r"\u0024")]  # The kubelet would expand $(NAME) in a path.
 
 
 def _metadata(plan: Plan) -> Manifest:

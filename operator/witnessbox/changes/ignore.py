@@ -57,16 +57,21 @@ class IgnoreRules:
         They matter when a subfolder is uploaded, because a secret is often ignored only at the top of the repository.
         """
         top = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), folder)
-        rules = cls().with_contents(top.as_posix(), _read_if_file(top / ".git/info/exclude"))
+        rules = cls()
         for parent in reversed(folder.parents[: len(folder.parts) - len(top.parts)]):
             rules = rules.entering(parent)
         return rules
 
     def entering(self, folder: Path) -> "IgnoreRules":
         """Return these rules plus those of the ignore files in `folder`."""
-        return self.with_contents(
-            folder.as_posix(), _read_if_file(folder / ".gitignore"), _read_if_file(folder / OWN_IGNORE_FILE)
-        )
+        rules, place = self, folder.as_posix()
+        if (folder / ".git").exists():
+            rules = self.in_own_repository().with_contents(place, _read_if_file(folder / ".git/info/exclude"))
+        return rules.with_contents(place, _read_if_file(folder / ".gitignore"), _read_if_file(folder / OWN_IGNORE_FILE))
+
+    def in_own_repository(self) -> "IgnoreRules":
+        """Return the rules that reach into a nested repository, such as a submodule. Those of git do not."""
+        return IgnoreRules((), self._own)
 
     def with_contents(self, folder: str, git: bytes, own: bytes = b"") -> "IgnoreRules":
         """Like `entering`, for a caller that has read the files itself, such as one that must not follow links."""

@@ -7,6 +7,7 @@ from witnessbox.changes.patch import LINK, FileChange, path_text
 from witnessbox.wire.messages.core import Cause, Failed
 
 JOURNAL = ".witnessbox-apply"  # The folder that `journal` uses while a change is applied.
+IMAGE_FILES = ".witnessbox-image"  # In a change that is also about a workspace, the paths of the image begin with this.
 
 # Maps each spelling to the name that it stands for. git~1 is the short name of .git on Windows.
 _RESERVED = {".git": ".git", "git~1": ".git", JOURNAL: JOURNAL}
@@ -16,6 +17,11 @@ _SEPARATOR = re.compile(r"[/\\]")
 
 def objection(change: FileChange) -> str | None:
     """Return a message that says why this change may never be applied, or None if it may be."""
+    if change.path.startswith(f"{IMAGE_FILES}/"):
+        return (
+            f"{change.path.removeprefix(IMAGE_FILES)!r:.200} belongs to the image, and only the workspace has a source "
+            "to write to. Undo that edit, or hide new files there with a .gitignore, and run `diff` again."
+        )
     problem = path_problem(change.path)
     if not problem and change.new_mode == LINK:
         problem = link_problem(path_text(change.new_bytes()), change.path.count("/"))

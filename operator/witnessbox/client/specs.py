@@ -22,7 +22,16 @@ Hosts = Sequence[str | Fields]
 
 _SOURCES = ("files", "config_map", "persistent_volume_claim", "git", "upload")
 _SHORT_FORMS = {"config_map": "name", "persistent_volume_claim": "claimName", "git": "url"}
-_LISTS = ("volumes", "egress", "allowed_commands", "writable_paths", "command", "witnesses", "setup")
+_LISTS = (
+    "volumes",
+    "egress",
+    "allowed_commands",
+    "writable_paths",
+    "writable_image_paths",
+    "command",
+    "witnesses",
+    "setup",
+)
 
 
 class CommonFields(TypedDict, total=False):
@@ -32,6 +41,8 @@ class CommonFields(TypedDict, total=False):
     labels: Mapping[str, str] | None
     sandbox_class_name: str | None
     image: str | None
+    writable_image_paths: Sequence[str] | None
+    working_dir: str | None
     env: Mapping[str, str] | Sequence[Fields] | None
     resources: Fields | None
     volumes: Sequence[Fields] | None

@@ -11,6 +11,7 @@ class Decision(StrEnum):
 
     RULE_MATCHED = "RuleMatched"
     ECHO = "Echo"
+    OWN_SERVER = "OwnServer"
     NAME_NOT_RESOLVED = "NameNotResolved"
     UNREACHABLE = "Unreachable"
 
@@ -41,7 +42,7 @@ class Decision(StrEnum):
 
 
 # A request to an allowed host that is down counts as ALLOWED, because the proxy did not block it.
-_ALLOWED = {Decision.RULE_MATCHED, Decision.ECHO, Decision.NAME_NOT_RESOLVED, Decision.UNREACHABLE}
+_ALLOWED = {Decision.RULE_MATCHED, Decision.ECHO, Decision.OWN_SERVER, Decision.NAME_NOT_RESOLVED, Decision.UNREACHABLE}
 _STATUS = {
     Decision.NAME_NOT_RESOLVED: HTTPStatus.BAD_GATEWAY,
     Decision.UNREACHABLE: HTTPStatus.BAD_GATEWAY,

@@ -38,6 +38,7 @@ class SandboxEntry:
         )
         self.namespace = grant.namespace
         self.address = grant.address
+        self.pod_name = grant.pod_name
         self.private_ranges: tuple[Network, ...] = ()
         self.connections: set[Revocable] = set()
         self.lookup_slots = asyncio.Semaphore(LOOKUPS_PER_SANDBOX)

@@ -11,6 +11,10 @@ _REMEDIES = (
         "it has, such as 10000/50000.",
     ),
     (
+        r"volume-subpaths.*not a directory",
+        "The runtime may keep emptyDir volumes inside its guest. Set subPathMounts: false in the class.",
+    ),
+    (
         r"ephemeral local storage usage exceeds",
         "Set requests.ephemeralStorage in the class, so that the pod asks for the disk that its volumes need. If a "
         "LimitRange caps ephemeral-storage, raise that.",

@@ -24,6 +24,10 @@ def main(program: str, *arguments: str) -> None:
         from witnessbox.sandbox.witnesses.junit import print_report
 
         print_report(*arguments)
+    elif program == "prepare":
+        from witnessbox.sandbox.prepare import prepare
+
+        prepare(*arguments)
     elif program == "install":
         from witnessbox.sandbox.install import install
 

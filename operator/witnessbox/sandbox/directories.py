@@ -11,6 +11,8 @@ def empty(folder: str) -> None:
 
     Each subfolder is first moved to the top and made writable, so that neither its depth nor its mode can stop this.
     """
+    if os.stat(folder).st_uid == os.getuid():
+        os.chmod(folder, stat.S_IMODE(os.stat(folder).st_mode) | stat.S_IRWXU)
     pending = [entry.path for entry in os.scandir(folder)]
     while pending:
         path = pending.pop()
@@ -28,18 +30,34 @@ def empty(folder: str) -> None:
         os.rmdir(path)
 
 
-def disk_usage(folders: Iterable[str]) -> Iterator[int]:
-    """Yield the bytes that each entry takes. What cannot be read is left to the kubelet's slower check."""
+def disk_usage(folders: Iterable[str], hidden_size: int = 0) -> Iterator[int]:
+    """Yield the bytes that each entry takes. A folder in which files could be hidden counts as `hidden_size`."""
     pending, linked = list(folders), set()
     while pending:
-        with suppress(OSError), os.scandir(pending.pop()) as entries:
-            for entry in entries:
-                with suppress(FileNotFoundError):
-                    details = entry.stat(follow_symlinks=False)
-                    if stat.S_ISDIR(details.st_mode):
-                        pending.append(entry.path)
-                    elif details.st_nlink > 1:
-                        if details.st_ino in linked:
-                            continue
-                        linked.add(details.st_ino)
-                    yield details.st_blocks * 512
+        folder = pending.pop()
+        try:
+            for path, details in _entries(folder):
+                if stat.S_ISDIR(details.st_mode):
+                    pending.append(path)
+                elif details.st_nlink > 1:
+                    if details.st_ino in linked:
+                        continue
+                    linked.add(details.st_ino)
+                yield details.st_blocks * 512
+        except OSError:
+            yield hidden_size if hidden_size and _could_hide_files(folder) else 0
+
+
+def _entries(folder: str) -> Iterator[tuple[str, os.stat_result]]:
+    with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
+        for entry in entries:
+            with suppress(FileNotFoundError):
+                yield entry.path, entry.stat(follow_symlinks=False)
+
+
+def _could_hide_files(folder: str) -> bool:
+    """Return False for a folder that this uid can neither enter nor open up, such as one of root's."""
+    try:
+        return os.lstat(folder).st_uid == os.getuid() or os.access(folder, os.X_OK)
+    except OSError:
+        return True

@@ -3,10 +3,11 @@
 import os
 
 from witnessbox.wire.messages.core import Cause, Failed, Proxy, Start
-from witnessbox.wire.shared.pod_layout import HOME, POD_UID_VARIABLE, SCRATCH, WORK
+from witnessbox.wire.shared.pod_layout import POD_UID_VARIABLE, SCRATCH, USER
 
 _MAX_VALUE_BYTES = 128 * 1024 - 512  # The kernel's limit for one variable, less room for its name.
-_LOOPBACK = "localhost,127.0.0.1,::1"
+# The proxy passes back what a client sends it in spite of these. Never add [::1], on which httpx crashes.
+_LOOPBACK = "localhost,127.0.0.1,::1,.localhost,0.0.0.0,127.0.0.0/8"
 _SYSTEM_BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem")
 _CA_VARIABLES = (
     "SSL_CERT_FILE",
@@ -18,9 +19,9 @@ _CA_VARIABLES = (
 )
 
 
-def proxy_environment(proxy: Proxy, folder: str) -> dict[str, str]:
+def proxy_environment(proxy: Proxy, folder: str, no_proxy: str) -> dict[str, str]:
     """The variables that make curl, git, pip and others use the proxy. An extra CA is written into `folder`."""
-    env = {"http_proxy": proxy.url, "https_proxy": proxy.url, "no_proxy": _LOOPBACK}
+    env = {"http_proxy": proxy.url, "https_proxy": proxy.url, "no_proxy": no_proxy}
     env |= {name.upper(): value for name, value in env.items()}
     env["GIT_HTTP_PROXY_AUTHMETHOD"] = "basic"  # Otherwise git first tries without the credential, which is logged.
     env["NODE_USE_ENV_PROXY"] = "1"
@@ -33,8 +34,12 @@ def proxy_environment(proxy: Proxy, folder: str) -> dict[str, str]:
     return env
 
 
-def base_environment(job: Start) -> dict[str, str]:
-    """The image's variables, and what a uid with no passwd entry and a pod with no direct network need."""
+def image_path() -> str:
+    return os.environ.get("PATH", os.defpath)
+
+
+def base_environment(job: Start, pod_address: str, home: str) -> dict[str, str]:
+    """The image's variables, those that a login would set, and those of the proxy."""
     inherited = {
         name: value
         for name, value in os.environ.items()
@@ -42,17 +47,14 @@ def base_environment(job: Start) -> dict[str, str]:
     }
     return {
         **inherited,
-        **proxy_environment(job.proxy, SCRATCH),
-        "HOME": HOME,
-        "USER": "sandbox",
-        # `pip install` can write only to HOME, so it cannot break system packages.
-        "PATH": f"{inherited.get('PATH', os.defpath)}:{HOME}/.local/bin",
+        **proxy_environment(job.proxy, SCRATCH, ",".join(filter(None, (_LOOPBACK, os.uname().nodename, pod_address)))),
+        "HOME": home,
+        "USER": USER,
+        "LOGNAME": USER,
+        "PATH": f"{image_path()}:{home}/.local/bin",
+        # `pip install` can write only to HOME and to private copies, so it cannot break system packages.
         "PIP_BREAK_SYSTEM_PACKAGES": "1",
         "PIP_DISABLE_PIP_VERSION_CHECK": "1",  # The check would be audited as a blocked connection.
-        # Root owns /work, and git distrusts a repository that is someone else's.
-        "GIT_CONFIG_COUNT": "1",
-        "GIT_CONFIG_KEY_0": "safe.directory",
-        "GIT_CONFIG_VALUE_0": WORK,
     }
 
 

@@ -5,9 +5,12 @@ import os
 from dataclasses import replace
 from urllib.parse import urlsplit
 
+from witnessbox.sandbox.egress import tunnel
+from witnessbox.sandbox.egress.loopback_hosts import LoopbackHosts
+from witnessbox.sandbox.egress.name_server import start_name_server
 from witnessbox.sandbox.exec.routes import client_handlers
+from witnessbox.sandbox.home import make_home
 from witnessbox.sandbox.isolation import guards, network_probe
-from witnessbox.sandbox.isolation.dns_sinkhole import start_dns_sinkhole
 from witnessbox.sandbox.isolation.watch import IsolationWatch
 from witnessbox.sandbox.linux.self_protection import SignalReader, protect_supervisor, shield_from_signals
 from witnessbox.sandbox.process.connection_log import ConnectionLog
@@ -26,7 +29,7 @@ from witnessbox.wire.messages.gateway import Batch
 from witnessbox.wire.messages.proof import Confine, GuardReport
 from witnessbox.wire.shared import supervisor_breaches
 from witnessbox.wire.shared.event_buffer import SUPERVISOR_SOURCE, EventBuffer
-from witnessbox.wire.shared.pod_layout import HOME, SCRATCH, Listener
+from witnessbox.wire.shared.pod_layout import SCRATCH, Listener
 from witnessbox.wire.transport.channel import Channel
 
 _LAST_COLLECTION_SECONDS = 1.5  # Within the pod's grace period.
@@ -48,6 +51,8 @@ class Supervisor:
         self._spool = LogSpool()
         self._artifact_paths: list[str] = []  # Set once no user code is left to change them.
         self._events = EventBuffer(SUPERVISOR_SOURCE)
+        self._hosts = LoopbackHosts(self._events)
+        self._has_name_server = False
         self._control = RunControl()
         self._released = asyncio.Event()
         self._is_set_up = asyncio.Event()
@@ -68,13 +73,14 @@ class Supervisor:
             Role.OPERATOR: {
                 Confine: self._confine,
                 proof.ProbeNetwork: lambda request, _: self._prober.probe(request),
-                proof.TryTargets: lambda request, _: network_probe.try_targets(request, self._events),
+                proof.TryTargets: lambda request, _: network_probe.try_targets(request, self._events, self._hosts),
                 core.SetDeadline: self._set_deadline,
                 core.Allow: self._allow,
                 Start: self._start,
                 core.Follow: self._results.send_results,
                 core.ReadLog: lambda request, _: self._spool.read(request),
                 commands.Get: self._send_artifact,
+                commands.ConnectBack: self._connect_back,
                 gateway.Collect: self._collect,
                 gateway.AwaitEvents: self._await_events,
                 gateway.Release: self._release,
@@ -98,13 +104,18 @@ class Supervisor:
         return await artifacts.send_artifact(self._artifact_paths, request, channel)
 
     async def _allow(self, request: core.Allow, _: Channel) -> Done:
-        self._control.allow(request)
+        if self._control.allow(request):
+            self._hosts.rules = request.egress
         return Done()
+
+    async def _connect_back(self, request: commands.ConnectBack, channel: Channel) -> core.Message:
+        return await tunnel.connect_back(request, channel, self._limits.address if self._limits else "")
 
     async def _confine(self, limits: Confine, _: Channel) -> GuardReport:
         if self._job is None:  # The checks fork this process, which is safe only before user code runs.
             self._limits, self._report = limits, guards.observe(limits, self._status_at_start)
-        return self._report
+            self._has_name_server = self._has_name_server or await start_name_server(self._events, self._hosts)
+        return replace(self._report, has_name_server=self._has_name_server)
 
     async def _set_deadline(self, request: core.SetDeadline, _: Channel) -> Done:
         if self._deadline:
@@ -140,36 +151,38 @@ class Supervisor:
 
     async def _run_job(self, job: Start, limits: Confine) -> None:
         """Run the setup steps and witnesses, kill what they left running, and collect the artifacts."""
+        runner: WitnessRunner | None = None
         try:
-            proxy = urlsplit(job.proxy.url)
+            proxy, self._hosts.proxy_url = urlsplit(job.proxy.url), job.proxy.url
             if job.watch_interval:
                 self._start_watch(proxy.hostname or "", job.watch_interval)
             held = {each.guard for each in self._report.observations if not each.breaches}
             if any(supervisor_breaches.SIGNALS in each.breaches for each in self._report.observations):
                 shield_from_signals()
             if Guard.CONNECTION_LOG in held:
-                open_destination = (proxy.hostname or "", proxy.port or 0)
-                self._spawner.connection_log = ConnectionLog(self._events, limits.address, open_destination)
-            await start_dns_sinkhole(self._events)
-            os.makedirs(HOME, exist_ok=True)
+                way_out = (proxy.hostname or "", proxy.port or 0)
+                self._spawner.connection_log = ConnectionLog(self._events, limits.address, way_out, self._hosts.refuses)
+            make_home()
             self._spool.open(SCRATCH)
             launcher = Launcher(job, limits, self._spawner, self._events, self._control, Guard.LANDLOCK in held)
-            usage = ResourceMonitor(limits)
+            usage = ResourceMonitor(limits.scratch_bytes, launcher.folders)
             self._client_handlers = {} if job.is_run else client_handlers(launcher, usage)
             self._is_set_up.set()
-            failure = await WitnessRunner(launcher, usage, self._results, self._spool).run()
+            runner = WitnessRunner(launcher, usage, self._results, self._spool, self._hosts)
+            failure = await runner.run()
         except Exception as error:
             failure = unexpected(error)
         self._control.halt(failure or Failure(Cause.STOPPED, "It was stopped, as the sandbox's own command has ended."))
         self._is_set_up.set()
         await self._spawner.kill_all()
+        background = runner.finish_background() if runner else []
         self._spool.end()
         if self._watch:
             await self._watch.finish()
         collected = [await artifacts.collect(path) for path in job.artifacts if not self._is_stopping]
         if collected:
             self._artifact_paths, self._client_handlers = job.artifacts, {commands.Get: self._send_artifact}
-        self._results.end(Ended(self._isolation_lost or failure, collected))
+        self._results.end(Ended(self._isolation_lost or failure, collected, background))
 
     def _start_watch(self, gateway_service: str, interval: float) -> None:
         if self._prober.gateway is None:

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from unit.support import crd_admission as crds
 from unit.support.factories import METADATA, plan_of, sandbox, witness_run
 from witnessbox.api.change_approval import ChangeApproval
+from witnessbox.api.patterns import IN_WORDS
 from witnessbox.api.sandbox_spec import GIT_URL
 from witnessbox.policy.audit import dod
 from witnessbox.policy.audit.recorded_plan import plan_digest
@@ -40,11 +41,17 @@ def values(schema):
     if schema.get("type") in ("string", None):
         texts = st.sampled_from([each for each in crds.plain_values(schema) if isinstance(each, str)])
         if "pattern" in schema or "x-kubernetes-validations" in schema:
-            texts = st.from_regex(schema.get("pattern", GIT_URL), alphabet=st.characters(codec="utf-8"))
+            texts = st.from_regex(pattern_of(schema), alphabet=st.characters(codec="utf-8"))
         if schema.get("format") == "date-time":
             texts |= TIMES
         choices += [texts, st.builds(spliced, texts, st.integers(0, 30), CHARACTERS), st.text(CHARACTERS)]
     return st.one_of(choices)
+
+
+def pattern_of(schema):
+    """A pattern may have become a rule, for the sake of its message."""
+    rules = str([each["rule"] for each in schema.get("x-kubernetes-validations", ())])
+    return schema.get("pattern") or next((each for each in IN_WORDS if repr(each)[1:-1] in rules), GIT_URL)
 
 
 def spliced(text, index, character):
@@ -125,7 +132,7 @@ def test_any_admitted_mix_of_fields_is_parsed(kind):
         (("spec", "witnesses", crds.ITEM, "language"), "enum"),
         (("spec", "witnesses", crds.ITEM, "name"), "maxLength"),
         (("spec", "sandbox", "resources", "pids"), "maximum"),
-        (("spec", "sandbox", "resources", "memory"), "pattern"),
+        (("spec", "sandbox", "resources", "memory"), "x-kubernetes-validations"),
         (("spec", "setup"), "maxItems"),
         (("status", "finishedAt"), "pattern"),
     ],

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import pytest
 
-from witnessbox.api.patterns import IN_WORDS
+from witnessbox.api.patterns import CRITERION, DIGEST, IN_WORDS, PHASE
 
 CRDS = Path(__file__).parents[3] / "crds"
 
 
 def test_every_pattern_of_the_crds_has_words():
     text = "".join(path.read_text() for path in CRDS.glob("*.yaml"))
-    assert set(re.findall(r"pattern: (\^.*)", text)) == IN_WORDS.keys()
+    assert set(re.findall(r"pattern: (\^.*)", text)) | {CRITERION, DIGEST, PHASE} == IN_WORDS.keys()
 
 
 @pytest.mark.parametrize(("pattern", "words"), IN_WORDS.items())

@@ -3,18 +3,22 @@ import re
 
 import pytest
 
-from unit.support.factories import RUNNER, UID, plan_of, pod_of, sandbox, secret_env, volume, witness_run
+from unit.support.factories import RUNNER, UID, bounds_of, plan_of, pod_of, sandbox, secret_env, volume, witness_run
 from witnessbox.builders.namespace import network_policy, resource_quota
 from witnessbox.builders.pod import build_pod
 from witnessbox.policy.pod_name import pod_name
 from witnessbox.wire.shared.pod_layout import Listener
 
 OPEN = {"images": ["*"], "secretNames": ["*"], "claimNames": ["*"], "egress": [{"host": "*"}]}
-WRITABLE = ["/tmp", "/var/tmp", "/dev/shm", "/scratch"]
+WRITABLE, ACCOUNTS = ["/dev/shm", "/scratch", "/tmp", "/var/tmp"], ["/etc/passwd", "/etc/group"]
 
 
 def spec_of(**spec):
     return pod_of(sandbox(**spec), limits=OPEN)["spec"]
+
+
+def by_name(spec):
+    return {each["name"]: each for each in (*spec.get("initContainers", ()), *spec["containers"])}
 
 
 def mounts(container, read_only):
@@ -35,7 +39,7 @@ def test_a_pod_name_is_a_host_name_of_its_own(name):
     ("image", "policy", "expected"),
     [
         (RUNNER, "Always", {"sandbox": "Always", "workspace": "Always"}),
-        ("other", "Never", {"install": "Never", "sandbox": None, "workspace": "Never"}),
+        ("other", "Never", {"install": "Never", "prepare": None, "sandbox": None, "workspace": "Never"}),
         (RUNNER, None, {"sandbox": None, "workspace": None}),
     ],
 )
@@ -63,10 +67,11 @@ def test_every_container_is_locked_down():
     containers = [*spec["initContainers"], *spec["containers"]]
     assert [(each["name"], each["image"], each["securityContext"]) for each in containers] == [
         ("install", RUNNER, locked),
+        ("prepare", "other", locked),
         ("sandbox", "other", locked),
         ("workspace", RUNNER, locked),
     ]
-    assert [each["command"][-1] for each in containers] == ["install", "supervisor-hash", "workspace-hash"]
+    assert [each["command"][-1] for each in containers[2:]] == ["supervisor-hash", "workspace-hash"]
 
 
 def test_only_a_class_that_says_so_drops_the_sysctl():
@@ -77,12 +82,37 @@ def test_only_a_class_that_says_so_drops_the_sysctl():
     assert dropped == kept
 
 
-def test_the_plainest_pod_has_one_container():
-    spec = spec_of()
+@pytest.mark.parametrize("class_spec", [{"subPathMounts": False}, {"runtimeClassName": "kata"}])
+def test_without_sub_path_mounts_the_plainest_pod_has_one_container(class_spec):
+    spec = pod_of(sandbox(), **class_spec)["spec"]
     (container,) = spec["containers"]
     assert "initContainers" not in spec
-    assert (mounts(container, False), mounts(container, True)) == (WRITABLE, [])
+    assert (mounts(container, False), mounts(container, True)) == (["/tmp", "/var/tmp", "/dev/shm", "/scratch"], [])
+    assert "subPath" not in json.dumps(spec)
     assert volumes(spec)["dev-shm"] == {"emptyDir": {"medium": "Memory", "sizeLimit": "67108864"}}
+
+
+@pytest.mark.parametrize(
+    ("spec", "ranges", "order"),
+    [
+        ({}, [], "workspace+hook sandbox"),
+        ({}, [{"max": {"cpu": "4"}}], "workspace+hook sandbox"),
+        ({}, [{"type": "Pod", "max": {"cpu": "1"}}], "prepare sandbox"),
+        ({"workspace": {"upload": {}}}, [{"type": "Pod", "max": {"cpu": "4"}}], "workspace+hook sandbox"),
+        ({"image": "other"}, [], "install prepare sandbox"),
+        ({"writableImagePaths": ["/opt"]}, [], "prepare sandbox workspace"),
+    ],
+)
+def test_one_helper_prepares_the_folders_before_the_sandbox_is_created(spec, ranges, order):
+    containers = by_name(pod_of(sandbox(**spec), bounds=bounds_of(*ranges), limits=OPEN)["spec"])
+    assert [name + "+hook" * ("lifecycle" in each) for name, each in containers.items()] == order.split()
+
+
+@pytest.mark.parametrize(
+    ("resources", "in_memory"), [(None, ["dev-shm"]), ({"tmpSize": "8Mi"}, ["tmp", "var-tmp", "dev-shm"])]
+)
+def test_tmp_is_on_disk_unless_it_is_given_a_size(resources, in_memory):
+    assert [name for name, each in volumes(spec_of(resources=resources)).items() if "Memory" in str(each)] == in_memory
 
 
 def test_a_tenants_text_stays_out_of_the_pod():
@@ -137,25 +167,23 @@ def test_class_settings_reach_the_pod():
     [([], [], ["/work"]), (["out", "a/b"], ["/work/a/b", "/work/out"], ["/work"]), (["."], ["/work"], [])],
 )
 def test_only_writable_paths_of_the_workspace_are_writable(paths, writable, read_only):
-    container = spec_of(workspace={"upload": {}, "writablePaths": paths})["containers"][0]
-    assert (mounts(container, False), mounts(container, True)) == ([*WRITABLE, *writable], read_only)
+    container = by_name(spec_of(workspace={"upload": {}, "writablePaths": paths}))["sandbox"]
+    assert (mounts(container, False), mounts(container, True)) == ([*WRITABLE, *writable], [*ACCOUNTS, *read_only])
 
 
 @pytest.mark.parametrize("source", [{"configMap": {"name": "a"}}, {"persistentVolumeClaim": {"claimName": "a"}}])
 def test_only_the_sidecar_sees_the_source(source):
-    container, sidecar = spec_of(workspace=source)["containers"]
-    assert (mounts(container, True), mounts(sidecar, True)) == (["/work"], ["/.witnessbox-source"])
+    sidecar, container = spec_of(workspace=source)["containers"]
+    assert (mounts(container, True), mounts(sidecar, True)) == ([*ACCOUNTS, "/work"], ["/.witnessbox-source"])
 
 
 @pytest.mark.parametrize(("secret", "credential"), [(None, []), ("deploy-key", ["/.witnessbox-credential"])])
 def test_a_repository_and_its_credential_are_the_sidecars_alone(secret, credential):
     spec = spec_of(image="other", workspace={"git": {"url": "https://git.example.org/a", "secretName": secret}})
-    (installer,), (container, sidecar) = spec["initContainers"], spec["containers"]
-    assert (mounts(sidecar, False), mounts(sidecar, True)) == (["/work", "/.witnessbox-source"], credential)
-    assert not {"source", "credential"} & {
-        each["name"] for each in container["volumeMounts"] + installer["volumeMounts"]
-    }
-    assert "deploy-key" not in json.dumps([installer, container, sidecar])
+    *others, sidecar = by_name(spec).values()
+    assert (mounts(sidecar, False), mounts(sidecar, True)) == (["/.witnessbox-work", "/.witnessbox-source"], credential)
+    assert not {"source", "credential"} & {each["name"] for other in others for each in other["volumeMounts"]}
+    assert "deploy-key" not in json.dumps([*others, sidecar])
     assert not spec.get("shareProcessNamespace")
     assert volumes(spec).get("credential") == (secret and {"secret": {"secretName": secret, "defaultMode": 0o444}})
 
@@ -165,7 +193,7 @@ def test_a_claim_is_listed_once_and_read_only():
     spec = spec_of(workspace=workspace, volumes=[volume("/x", "a"), volume("/y", "b"), volume("/z", "a")])
     claims = [each["persistentVolumeClaim"] for each in spec["volumes"] if "persistentVolumeClaim" in each]
     assert claims == [{"claimName": "a", "readOnly": True}, {"claimName": "b", "readOnly": True}]
-    assert mounts(spec["containers"][0], True) == ["/work", "/x", "/y", "/z"]
+    assert mounts(by_name(spec)["sandbox"], True) == [*ACCOUNTS, "/work", "/x", "/y", "/z"]
 
 
 def test_referenced_values_arrive_as_files():

@@ -231,11 +231,14 @@ def test_a_value_that_cannot_work_is_refused(values, said):
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=str)
-def test_a_releases_values_give_the_same_objects_and_its_selectors_stay(release, usual, tmp_path):
+def test_a_releases_values_give_the_same_objects_and_its_selectors_stay(release, tmp_path):
     """`--reuse-values` puts the release's values.yaml in place of the chart's, so every newer value is missing."""
     released = release.source() / CHART.relative_to(paths.ROOT)
     reusing = shutil.copytree(CHART, tmp_path / "witnessbox")
     shutil.copy(released / "values.yaml", reusing)
+
+    # The release's default class named a tmpSize. Whoever keeps its values keeps /tmp in memory.
+    usual = rendered({"defaultClass": {"spec": {"defaults": {"resources": {"tmpSize": "64Mi"}}}}})
 
     assert rendered(chart=reusing) == usual
     assert rendered(yaml.safe_load((released / "values.yaml").read_text()), EVERY_OBJECT) == usual

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from unit.support.change_rig import git, plant
-from witnessbox.sandbox.workspace import git as checkout
+from witnessbox.sandbox.workspace import checkout
 from witnessbox.sandbox.workspace.git_push import GitPusher
 from witnessbox.wire.messages.core import Clone, Proxy
 
@@ -82,7 +82,9 @@ class Remote(HTTPServer):
 
 @pytest.fixture(name="remote")
 def remote_fixture(tmp_path, monkeypatch):
-    monkeypatch.setattr(checkout, "GIT_CREDENTIAL", str(plant(tmp_path / "secret", {"token": TOKEN.encode()})))
+    monkeypatch.setattr(
+        "witnessbox.sandbox.workspace.git.GIT_CREDENTIAL", str(plant(tmp_path / "secret", {"token": TOKEN.encode()}))
+    )
     with Remote(tmp_path) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server

@@ -57,8 +57,10 @@ spec:
               sandboxName:
                 description: 'The name of the Sandbox, in this namespace. Allowed: at most 253 characters.'
                 maxLength: 253
-                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 type: string
+                x-kubernetes-validations:
+                - rule: self.matches(r'^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                  message: must be a name of lower-case letters, digits, hyphens and dots, such as my-data
               sandboxUID:
                 description: 'The Sandbox''s metadata.uid, so that the approval cannot apply to a later Sandbox of the same
                   name. Allowed: 1 to 64 characters.'
@@ -69,14 +71,18 @@ spec:
                 description: 'The Sandbox''s status.planDigest, which identifies what it runs and what it may reach. Allowed:
                   at most 64 characters.'
                 maxLength: 64
-                pattern: ^[0-9a-f]{64}$
                 type: string
+                x-kubernetes-validations:
+                - rule: self.matches(r'^[0-9a-f]{64}$')
+                  message: must be 64 lower-case hexadecimal digits, such as 0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef
               changeDigest:
                 description: 'The digest of the patch that you reviewed, from the Sandbox''s status.change.digest. Allowed:
                   at most 64 characters.'
                 maxLength: 64
-                pattern: ^[0-9a-f]{64}$
                 type: string
+                x-kubernetes-validations:
+                - rule: self.matches(r'^[0-9a-f]{64}$')
+                  message: must be 64 lower-case hexadecimal digits, such as 0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef
               actions:
                 description: 'Exactly the actions in the Sandbox''s status.change.actions. Allowed: 1 to 3 items.'
                 items:

@@ -97,7 +97,23 @@ spec:
                     pattern: ^[A-Za-z0-9][-A-Za-z0-9._:/@+]*$
                     type: string
                     description: 'Any Linux image that the class allows. Its entry point and user are ignored. Built-in default:
-                      the runner image, with python3, node, bash and git. Allowed: at most 512 characters.'
+                      the runner image, with Python, Node.js, git and the usual tools. Allowed: at most 512 characters.'
+                  writableImagePaths:
+                    items:
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                    maxItems: 16
+                    type: array
+                    description: 'Folders of the image, such as /app, that user code may change. Each is replaced by a private
+                      copy at the same path, and a missing one is created. A Sandbox''s diff covers them. Built-in default:
+                      none. Allowed: at most 16 items, each 1 to 1,024 characters.'
+                  workingDir:
+                    maxLength: 1024
+                    minLength: 1
+                    type: string
+                    description: 'The folder in which commands start: absolute, or relative to the default. Built-in default:
+                      /work with a workspace, and otherwise /scratch. Allowed: 1 to 1,024 characters.'
                   env:
                     items:
                       properties:
@@ -187,9 +203,9 @@ spec:
                         maxLength: 32
                         pattern: ^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                         x-kubernetes-int-or-string: true
-                        description: 'Memory, at least 32Mi. The supervisor and the files in /tmp, /var/tmp and /dev/shm count
-                          towards it. Built-in default: 512Mi. Allowed: a whole number, or text such as 500m, 1.5, 64Mi or
-                          2G.'
+                        description: 'Memory, at least 32Mi. The supervisor and the files in folders that are held in memory
+                          count towards it. Built-in default: 512Mi. Allowed: a whole number, or text such as 500m, 1.5, 64Mi
+                          or 2G.'
                       pids:
                         maximum: 1000000
                         minimum: 8
@@ -201,15 +217,16 @@ spec:
                         maxLength: 32
                         pattern: ^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                         x-kubernetes-int-or-string: true
-                        description: 'The size of each of /tmp, /var/tmp and /dev/shm, at least 1Mi. Built-in default: 64Mi.
-                          Allowed: a whole number, or text such as 500m, 1.5, 64Mi or 2G.'
+                        description: 'Holds /tmp, /var/tmp and /dev/shm in memory, and gives each this size, at least 1Mi.
+                          Built-in default: /tmp and /var/tmp are on disk and count towards scratchSize, and /dev/shm has
+                          64Mi. Allowed: a whole number, or text such as 500m, 1.5, 64Mi or 2G.'
                       scratchSize:
                         maxLength: 32
                         pattern: ^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                         x-kubernetes-int-or-string: true
-                        description: 'Disk space that user code may fill in /scratch and writablePaths together, at least
-                          1Mi. The workspace may take as much again. Built-in default: 1Gi. Allowed: a whole number, or text
-                          such as 500m, 1.5, 64Mi or 2G.'
+                        description: 'Disk space that user code may fill in all its folders together, at least 1Mi. The workspace
+                          may take as much again, and so may the copies of writableImagePaths. Built-in default: 1Gi. Allowed:
+                          a whole number, or text such as 500m, 1.5, 64Mi or 2G.'
                     type: object
                     description: Limits on what user code can consume. The class gives defaults and ceilings for them.
                   workspace:
@@ -265,10 +282,34 @@ spec:
                               rule: (oldSelf.hasValue() && oldSelf.value() == self) || self.matches(r'^https?://[^/@*]+(/[!-~]*)?$')
                           ref:
                             maxLength: 253
-                            pattern: ^[A-Za-z0-9_][-A-Za-z0-9_./+@]*$
+                            pattern: ^[^-+./\x00-\x20\x7f~^:?*\[\\][^\x00-\x20\x7f~^:?*\[\\]*$
                             type: string
-                            description: 'A branch, a tag or a full commit id. Only that commit is fetched, without submodules.
-                              Default: HEAD. Allowed: at most 253 characters.'
+                            description: 'A branch, a tag or a full commit id. Default: HEAD. Allowed: at most 253 characters.'
+                          depth:
+                            maximum: 1000000
+                            minimum: 0
+                            type: integer
+                            description: 'How many commits of history to fetch for each ref, or 0 for all. Default: 1. Allowed:
+                              0 to 1,000,000.'
+                            format: int64
+                          tags:
+                            type: boolean
+                            description: 'Fetches all tags too. `git describe` also needs a depth that reaches one. Default:
+                              false.'
+                          refs:
+                            items:
+                              maxLength: 253
+                              pattern: ^[^-+./\x00-\x20\x7f~^:?\[\\][^\x00-\x20\x7f~^:?\[\\]*$
+                              type: string
+                            maxItems: 16
+                            type: array
+                            description: 'Further refs to fetch. A branch such as main or release/* becomes origin/NAME. Write
+                              any other ref in full, as in refs/tags/v1. Default: none. Allowed: at most 16 items, each at
+                              most 253 characters.'
+                          submodules:
+                            type: boolean
+                            description: 'Fetches the submodules, recursively. Those on the host of `url` get its Secret.
+                              Any other host must be in the sandbox''s egress. Default: false.'
                           secretName:
                             maxLength: 253
                             pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
@@ -360,7 +401,7 @@ spec:
                       type: object
                     maxItems: 64
                     type: array
-                    description: 'The hosts that user code may reach, through the proxy. Built-in default: none. Allowed:
+                    description: 'The hosts that user code may reach, through the gateway. Built-in default: none. Allowed:
                       at most 64 items.'
                   allowedCommands:
                     items:
@@ -412,9 +453,9 @@ spec:
                         maxLength: 32
                         pattern: ^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                         x-kubernetes-int-or-string: true
-                        description: 'Memory, at least 32Mi. The supervisor and the files in /tmp, /var/tmp and /dev/shm count
-                          towards it. Built-in default: 512Mi. Allowed: a whole number, or text such as 500m, 1.5, 64Mi or
-                          2G.'
+                        description: 'Memory, at least 32Mi. The supervisor and the files in folders that are held in memory
+                          count towards it. Built-in default: 512Mi. Allowed: a whole number, or text such as 500m, 1.5, 64Mi
+                          or 2G.'
                       pids:
                         maximum: 1000000
                         minimum: 8
@@ -426,15 +467,16 @@ spec:
                         maxLength: 32
                         pattern: ^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                         x-kubernetes-int-or-string: true
-                        description: 'The size of each of /tmp, /var/tmp and /dev/shm, at least 1Mi. Built-in default: 64Mi.
-                          Allowed: a whole number, or text such as 500m, 1.5, 64Mi or 2G.'
+                        description: 'Holds /tmp, /var/tmp and /dev/shm in memory, and gives each this size, at least 1Mi.
+                          Built-in default: /tmp and /var/tmp are on disk and count towards scratchSize, and /dev/shm has
+                          64Mi. Allowed: a whole number, or text such as 500m, 1.5, 64Mi or 2G.'
                       scratchSize:
                         maxLength: 32
                         pattern: ^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                         x-kubernetes-int-or-string: true
-                        description: 'Disk space that user code may fill in /scratch and writablePaths together, at least
-                          1Mi. The workspace may take as much again. Built-in default: 1Gi. Allowed: a whole number, or text
-                          such as 500m, 1.5, 64Mi or 2G.'
+                        description: 'Disk space that user code may fill in all its folders together, at least 1Mi. The workspace
+                          may take as much again, and so may the copies of writableImagePaths. Built-in default: 1Gi. Allowed:
+                          a whole number, or text such as 500m, 1.5, 64Mi or 2G.'
                     type: object
                     description: The most that a tenant may ask for. An unset field has no ceiling.
                   ttl:
@@ -576,8 +618,8 @@ spec:
                       minLength: 1
                       type: string
                     address:
-                      description: 'An IPv4 or lower-case IPv6 address. A name cannot be used, because a sandbox has no DNS.
-                        Allowed: at most 45 characters.'
+                      description: 'An IPv4 or lower-case IPv6 address. A name cannot be used, because a sandbox cannot look
+                        it up. Allowed: at most 45 characters.'
                       maxLength: 45
                       pattern: ^([0-9.]+|[0-9a-f:]*:[0-9a-f:]*)$
                       type: string
@@ -645,8 +687,14 @@ spec:
                   seccomp. Default: true.'
               lowPortsSysctl:
                 type: boolean
-                description: 'Set it to false where pods may have no sysctl, as in GKE Sandbox. DNS lookups then still fail,
-                  but may go unrecorded. Default: true, so pods set net.ipv4.ip_unprivileged_port_start to 0.'
+                description: 'Set it to false where pods may have no sysctl, as in GKE Sandbox. Only programs that use the
+                  proxy then have egress, and DNS lookups may go unrecorded. Default: true, so pods set net.ipv4.ip_unprivileged_port_start
+                  to 0.'
+              subPathMounts:
+                type: boolean
+                description: 'Whether the runtime can mount a part of an emptyDir that another container has filled. Without
+                  that, the uid has no name and does not own /scratch and /work, /tmp is held in memory, and writableImagePaths
+                  is refused. Default: true, unless the class has a runtimeClassName.'
               appArmorProfile:
                 properties:
                   type:

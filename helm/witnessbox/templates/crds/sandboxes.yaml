@@ -64,15 +64,35 @@ spec:
             properties:
               sandboxClassName:
                 maxLength: 253
-                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 type: string
                 description: 'The SandboxClass that gives defaults and limits. Default: default. Allowed: at most 253 characters.'
+                x-kubernetes-validations:
+                - rule: self.matches(r'^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                  message: must be a name of lower-case letters, digits, hyphens and dots, such as my-data
               image:
                 maxLength: 512
-                pattern: ^[A-Za-z0-9][-A-Za-z0-9._:/@+]*$
                 type: string
                 description: 'Any Linux image that the class allows. Its entry point and user are ignored. Built-in default:
-                  the runner image, with python3, node, bash and git. Allowed: at most 512 characters.'
+                  the runner image, with Python, Node.js, git and the usual tools. Allowed: at most 512 characters.'
+                x-kubernetes-validations:
+                - rule: self.matches(r'^[A-Za-z0-9][-A-Za-z0-9._:/@+]*$')
+                  message: must be an image's name, such as example.org/team/app:1.2
+              writableImagePaths:
+                items:
+                  maxLength: 1024
+                  minLength: 1
+                  type: string
+                maxItems: 16
+                type: array
+                description: 'Folders of the image, such as /app, that user code may change. Each is replaced by a private
+                  copy at the same path, and a missing one is created. A Sandbox''s diff covers them. Built-in default: none.
+                  Allowed: at most 16 items, each 1 to 1,024 characters.'
+              workingDir:
+                maxLength: 1024
+                minLength: 1
+                type: string
+                description: 'The folder in which commands start: absolute, or relative to the default. Built-in default:
+                  /work with a workspace, and otherwise /scratch. Allowed: 1 to 1,024 characters.'
               env:
                 items:
                   properties:
@@ -154,16 +174,20 @@ spec:
                 properties:
                   cpu:
                     maxLength: 32
-                    pattern: ^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                     x-kubernetes-int-or-string: true
                     description: 'Processor cores, at least 10m. Built-in default: 1. Allowed: a whole number, or text such
                       as 500m, 1.5, 64Mi or 2G.'
+                    x-kubernetes-validations:
+                    - rule: type(self) == int || self.matches(r'^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$')
+                      message: must be an amount such as 512Mi, 1Gi or 0.5
                   memory:
                     maxLength: 32
-                    pattern: ^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                     x-kubernetes-int-or-string: true
-                    description: 'Memory, at least 32Mi. The supervisor and the files in /tmp, /var/tmp and /dev/shm count
+                    description: 'Memory, at least 32Mi. The supervisor and the files in folders that are held in memory count
                       towards it. Built-in default: 512Mi. Allowed: a whole number, or text such as 500m, 1.5, 64Mi or 2G.'
+                    x-kubernetes-validations:
+                    - rule: type(self) == int || self.matches(r'^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$')
+                      message: must be an amount such as 512Mi, 1Gi or 0.5
                   pids:
                     maximum: 1000000
                     minimum: 8
@@ -173,17 +197,22 @@ spec:
                     format: int64
                   tmpSize:
                     maxLength: 32
-                    pattern: ^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                     x-kubernetes-int-or-string: true
-                    description: 'The size of each of /tmp, /var/tmp and /dev/shm, at least 1Mi. Built-in default: 64Mi. Allowed:
+                    description: 'Holds /tmp, /var/tmp and /dev/shm in memory, and gives each this size, at least 1Mi. Built-in
+                      default: /tmp and /var/tmp are on disk and count towards scratchSize, and /dev/shm has 64Mi. Allowed:
                       a whole number, or text such as 500m, 1.5, 64Mi or 2G.'
+                    x-kubernetes-validations:
+                    - rule: type(self) == int || self.matches(r'^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$')
+                      message: must be an amount such as 512Mi, 1Gi or 0.5
                   scratchSize:
                     maxLength: 32
-                    pattern: ^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                     x-kubernetes-int-or-string: true
-                    description: 'Disk space that user code may fill in /scratch and writablePaths together, at least 1Mi.
-                      The workspace may take as much again. Built-in default: 1Gi. Allowed: a whole number, or text such as
-                      500m, 1.5, 64Mi or 2G.'
+                    description: 'Disk space that user code may fill in all its folders together, at least 1Mi. The workspace
+                      may take as much again, and so may the copies of writableImagePaths. Built-in default: 1Gi. Allowed:
+                      a whole number, or text such as 500m, 1.5, 64Mi or 2G.'
+                    x-kubernetes-validations:
+                    - rule: type(self) == int || self.matches(r'^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$')
+                      message: must be an amount such as 512Mi, 1Gi or 0.5
                 type: object
                 description: Limits on what user code can consume. The class gives defaults and ceilings for them.
               workspace:
@@ -201,8 +230,10 @@ spec:
                       name:
                         description: 'Name of the ConfigMap, in the resource''s namespace. Allowed: at most 253 characters.'
                         maxLength: 253
-                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                         type: string
+                        x-kubernetes-validations:
+                        - rule: self.matches(r'^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                          message: must be a name of lower-case letters, digits, hyphens and dots, such as my-data
                     required:
                     - name
                     type: object
@@ -213,8 +244,10 @@ spec:
                         description: 'Name of the PersistentVolumeClaim, in the resource''s namespace. The class must allow
                           it, and its files must be readable by all users. Allowed: at most 253 characters.'
                         maxLength: 253
-                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                         type: string
+                        x-kubernetes-validations:
+                        - rule: self.matches(r'^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                          message: must be a name of lower-case letters, digits, hyphens and dots, such as my-data
                     required:
                     - claimName
                     type: object
@@ -239,22 +272,51 @@ spec:
                           rule: (oldSelf.hasValue() && oldSelf.value() == self) || self.matches(r'^https?://[^/@*]+(/[!-~]*)?$')
                       ref:
                         maxLength: 253
-                        pattern: ^[A-Za-z0-9_][-A-Za-z0-9_./+@]*$
                         type: string
-                        description: 'A branch, a tag or a full commit id. Only that commit is fetched, without submodules.
-                          Default: HEAD. Allowed: at most 253 characters.'
+                        description: 'A branch, a tag or a full commit id. Default: HEAD. Allowed: at most 253 characters.'
+                        x-kubernetes-validations:
+                        - rule: self.matches(r'^[^-+./\x00-\x20\x7f~^:?*\[\\][^\x00-\x20\x7f~^:?*\[\\]*$')
+                          message: must be a branch, a tag or a commit, such as main
+                      depth:
+                        maximum: 1000000
+                        minimum: 0
+                        type: integer
+                        description: 'How many commits of history to fetch for each ref, or 0 for all. Default: 1. Allowed:
+                          0 to 1,000,000.'
+                        format: int64
+                      tags:
+                        type: boolean
+                        description: 'Fetches all tags too. `git describe` also needs a depth that reaches one. Default: false.'
+                      refs:
+                        items:
+                          maxLength: 253
+                          pattern: ^[^-+./\x00-\x20\x7f~^:?\[\\][^\x00-\x20\x7f~^:?\[\\]*$
+                          type: string
+                        maxItems: 16
+                        type: array
+                        description: 'Further refs to fetch. A branch such as main or release/* becomes origin/NAME. Write
+                          any other ref in full, as in refs/tags/v1. Default: none. Allowed: at most 16 items, each at most
+                          253 characters.'
+                      submodules:
+                        type: boolean
+                        description: 'Fetches the submodules, recursively. Those on the host of `url` get its Secret. Any
+                          other host must be in the sandbox''s egress. Default: false.'
                       secretName:
                         maxLength: 253
-                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                         type: string
                         description: 'A Secret with the keys username and password, or token, which user code never sees.
                           The class must allow it. Allowed: at most 253 characters.'
+                        x-kubernetes-validations:
+                        - rule: self.matches(r'^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                          message: must be a name of lower-case letters, digits, hyphens and dots, such as my-data
                       pushBranch:
                         maxLength: 200
-                        pattern: ^[A-Za-z0-9_][-A-Za-z0-9_]*([./][-A-Za-z0-9_]+)*$
                         type: string
                         description: 'The branch that a Sandbox''s approved changes are pushed to, one commit each. It must
                           be new, or point at `ref`. Unset: nothing is pushed. Allowed: at most 200 characters.'
+                        x-kubernetes-validations:
+                        - rule: self.matches(r'^[A-Za-z0-9_][-A-Za-z0-9_]*([./][-A-Za-z0-9_]+)*$')
+                          message: must be a branch's name, such as agent/fix-1
                     required:
                     - url
                     type: object
@@ -334,8 +396,8 @@ spec:
                   type: object
                 maxItems: 64
                 type: array
-                description: 'The hosts that user code may reach, through the proxy. Built-in default: none. Allowed: at most
-                  64 items.'
+                description: 'The hosts that user code may reach, through the gateway. Built-in default: none. Allowed: at
+                  most 64 items.'
               allowedCommands:
                 items:
                   maxLength: 256
@@ -358,10 +420,12 @@ spec:
                   characters.'
               ttl:
                 maxLength: 32
-                pattern: ^([0-9]{1,9}(\.[0-9]{1,3})?(ms|s|m|h|d))+$
                 type: string
                 description: 'How long after its creation the sandbox expires. It can be changed while the sandbox lives.
                   Built-in default: 1h. Allowed: a duration in ms, s, m, h or d, such as 90s or 1h30m.'
+                x-kubernetes-validations:
+                - rule: self.matches(r'^([0-9]{1,9}(\.[0-9]{1,3})?(ms|s|m|h|d))+$')
+                  message: must be a duration such as 90s, 30m or 2d
               allowSurfaceExpansion:
                 type: boolean
                 description: 'Lets you add to egress and allowedCommands while the sandbox lives, up to the class''s limits.
@@ -373,6 +437,11 @@ spec:
                 : !has(oldSelf.sandboxClassName)'
             - message: image cannot be changed; create a new Sandbox
               rule: 'has(self.image) ? has(oldSelf.image) && self.image == oldSelf.image : !has(oldSelf.image)'
+            - message: writableImagePaths cannot be changed; create a new Sandbox
+              rule: 'has(self.writableImagePaths) ? has(oldSelf.writableImagePaths) && self.writableImagePaths == oldSelf.writableImagePaths
+                : !has(oldSelf.writableImagePaths)'
+            - message: workingDir cannot be changed; create a new Sandbox
+              rule: 'has(self.workingDir) ? has(oldSelf.workingDir) && self.workingDir == oldSelf.workingDir : !has(oldSelf.workingDir)'
             - message: command cannot be changed; create a new Sandbox
               rule: 'has(self.command) ? has(oldSelf.command) && self.command == oldSelf.command : !has(oldSelf.command)'
             - message: env cannot be changed; create a new Sandbox
@@ -564,8 +633,8 @@ spec:
                         maxLength: 32
                         pattern: ^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                         x-kubernetes-int-or-string: true
-                        description: 'Memory, at least 32Mi. The supervisor and the files in /tmp, /var/tmp and /dev/shm count
-                          towards it. Built-in default: 512Mi.'
+                        description: 'Memory, at least 32Mi. The supervisor and the files in folders that are held in memory
+                          count towards it. Built-in default: 512Mi.'
                       pids:
                         maximum: 1000000
                         minimum: 8
@@ -577,15 +646,29 @@ spec:
                         maxLength: 32
                         pattern: ^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                         x-kubernetes-int-or-string: true
-                        description: 'The size of each of /tmp, /var/tmp and /dev/shm, at least 1Mi. Built-in default: 64Mi.'
+                        description: 'Holds /tmp, /var/tmp and /dev/shm in memory, and gives each this size, at least 1Mi.
+                          Built-in default: /tmp and /var/tmp are on disk and count towards scratchSize, and /dev/shm has
+                          64Mi.'
                       scratchSize:
                         maxLength: 32
                         pattern: ^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                         x-kubernetes-int-or-string: true
-                        description: 'Disk space that user code may fill in /scratch and writablePaths together, at least
-                          1Mi. The workspace may take as much again. Built-in default: 1Gi.'
+                        description: 'Disk space that user code may fill in all its folders together, at least 1Mi. The workspace
+                          may take as much again, and so may the copies of writableImagePaths. Built-in default: 1Gi.'
                     type: object
                     description: The resource limits in force.
+                  prepared:
+                    type: boolean
+                    description: True if a helper gives the uid its name and its own folders. The class's subPathMounts decides
+                      that.
+                  tmpOnDisk:
+                    type: boolean
+                    description: True if /tmp and /var/tmp count towards scratchSize. tmpSize is then the size of /dev/shm
+                      alone.
+                  sharedQuota:
+                    type: boolean
+                    description: True if the namespace has a ResourceQuota of its own for cpu or memory, so the pod has no
+                      helper that it can do without.
                   limitRanges:
                     items:
                       properties:
@@ -726,6 +809,10 @@ spec:
                   type: object
                 type: array
                 description: The hosts that user code may reach now.
+              egressWithoutProxy:
+                type: boolean
+                description: Whether programs that ignore the proxy can reach those hosts too. False if the pod cannot use
+                  low ports.
               allowedCommands:
                 items:
                   type: string
@@ -752,6 +839,12 @@ spec:
                     type: array
                     description: Those of a check's trustedPaths that this commit lacks, and that the workspace therefore
                       lacks too.
+                  differences:
+                    items:
+                      type: string
+                    type: array
+                    description: 'How a git workspace differs from a clone on a developer''s machine: submodules, LFS files
+                      or line endings.'
                 required:
                 - digest
                 type: object

@@ -67,16 +67,36 @@ spec:
                 properties:
                   sandboxClassName:
                     maxLength: 253
-                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
                     description: 'The SandboxClass that gives defaults and limits. Default: default. Allowed: at most 253
                       characters.'
+                    x-kubernetes-validations:
+                    - rule: self.matches(r'^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                      message: must be a name of lower-case letters, digits, hyphens and dots, such as my-data
                   image:
                     maxLength: 512
-                    pattern: ^[A-Za-z0-9][-A-Za-z0-9._:/@+]*$
                     type: string
                     description: 'Any Linux image that the class allows. Its entry point and user are ignored. Built-in default:
-                      the runner image, with python3, node, bash and git. Allowed: at most 512 characters.'
+                      the runner image, with Python, Node.js, git and the usual tools. Allowed: at most 512 characters.'
+                    x-kubernetes-validations:
+                    - rule: self.matches(r'^[A-Za-z0-9][-A-Za-z0-9._:/@+]*$')
+                      message: must be an image's name, such as example.org/team/app:1.2
+                  writableImagePaths:
+                    items:
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                    maxItems: 16
+                    type: array
+                    description: 'Folders of the image, such as /app, that user code may change. Each is replaced by a private
+                      copy at the same path, and a missing one is created. A Sandbox''s diff covers them. Built-in default:
+                      none. Allowed: at most 16 items, each 1 to 1,024 characters.'
+                  workingDir:
+                    maxLength: 1024
+                    minLength: 1
+                    type: string
+                    description: 'The folder in which commands start: absolute, or relative to the default. Built-in default:
+                      /work with a workspace, and otherwise /scratch. Allowed: 1 to 1,024 characters.'
                   env:
                     items:
                       properties:
@@ -158,17 +178,21 @@ spec:
                     properties:
                       cpu:
                         maxLength: 32
-                        pattern: ^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                         x-kubernetes-int-or-string: true
                         description: 'Processor cores, at least 10m. Built-in default: 1. Allowed: a whole number, or text
                           such as 500m, 1.5, 64Mi or 2G.'
+                        x-kubernetes-validations:
+                        - rule: type(self) == int || self.matches(r'^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$')
+                          message: must be an amount such as 512Mi, 1Gi or 0.5
                       memory:
                         maxLength: 32
-                        pattern: ^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                         x-kubernetes-int-or-string: true
-                        description: 'Memory, at least 32Mi. The supervisor and the files in /tmp, /var/tmp and /dev/shm count
-                          towards it. Built-in default: 512Mi. Allowed: a whole number, or text such as 500m, 1.5, 64Mi or
-                          2G.'
+                        description: 'Memory, at least 32Mi. The supervisor and the files in folders that are held in memory
+                          count towards it. Built-in default: 512Mi. Allowed: a whole number, or text such as 500m, 1.5, 64Mi
+                          or 2G.'
+                        x-kubernetes-validations:
+                        - rule: type(self) == int || self.matches(r'^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$')
+                          message: must be an amount such as 512Mi, 1Gi or 0.5
                       pids:
                         maximum: 1000000
                         minimum: 8
@@ -178,17 +202,22 @@ spec:
                         format: int64
                       tmpSize:
                         maxLength: 32
-                        pattern: ^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                         x-kubernetes-int-or-string: true
-                        description: 'The size of each of /tmp, /var/tmp and /dev/shm, at least 1Mi. Built-in default: 64Mi.
-                          Allowed: a whole number, or text such as 500m, 1.5, 64Mi or 2G.'
+                        description: 'Holds /tmp, /var/tmp and /dev/shm in memory, and gives each this size, at least 1Mi.
+                          Built-in default: /tmp and /var/tmp are on disk and count towards scratchSize, and /dev/shm has
+                          64Mi. Allowed: a whole number, or text such as 500m, 1.5, 64Mi or 2G.'
+                        x-kubernetes-validations:
+                        - rule: type(self) == int || self.matches(r'^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$')
+                          message: must be an amount such as 512Mi, 1Gi or 0.5
                       scratchSize:
                         maxLength: 32
-                        pattern: ^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                         x-kubernetes-int-or-string: true
-                        description: 'Disk space that user code may fill in /scratch and writablePaths together, at least
-                          1Mi. The workspace may take as much again. Built-in default: 1Gi. Allowed: a whole number, or text
-                          such as 500m, 1.5, 64Mi or 2G.'
+                        description: 'Disk space that user code may fill in all its folders together, at least 1Mi. The workspace
+                          may take as much again, and so may the copies of writableImagePaths. Built-in default: 1Gi. Allowed:
+                          a whole number, or text such as 500m, 1.5, 64Mi or 2G.'
+                        x-kubernetes-validations:
+                        - rule: type(self) == int || self.matches(r'^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$')
+                          message: must be an amount such as 512Mi, 1Gi or 0.5
                     type: object
                     description: Limits on what user code can consume. The class gives defaults and ceilings for them.
                   workspace:
@@ -206,8 +235,10 @@ spec:
                           name:
                             description: 'Name of the ConfigMap, in the resource''s namespace. Allowed: at most 253 characters.'
                             maxLength: 253
-                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                             type: string
+                            x-kubernetes-validations:
+                            - rule: self.matches(r'^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                              message: must be a name of lower-case letters, digits, hyphens and dots, such as my-data
                         required:
                         - name
                         type: object
@@ -218,8 +249,10 @@ spec:
                             description: 'Name of the PersistentVolumeClaim, in the resource''s namespace. The class must
                               allow it, and its files must be readable by all users. Allowed: at most 253 characters.'
                             maxLength: 253
-                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                             type: string
+                            x-kubernetes-validations:
+                            - rule: self.matches(r'^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                              message: must be a name of lower-case letters, digits, hyphens and dots, such as my-data
                         required:
                         - claimName
                         type: object
@@ -244,22 +277,52 @@ spec:
                               rule: (oldSelf.hasValue() && oldSelf.value() == self) || self.matches(r'^https?://[^/@*]+(/[!-~]*)?$')
                           ref:
                             maxLength: 253
-                            pattern: ^[A-Za-z0-9_][-A-Za-z0-9_./+@]*$
                             type: string
-                            description: 'A branch, a tag or a full commit id. Only that commit is fetched, without submodules.
-                              Default: HEAD. Allowed: at most 253 characters.'
+                            description: 'A branch, a tag or a full commit id. Default: HEAD. Allowed: at most 253 characters.'
+                            x-kubernetes-validations:
+                            - rule: self.matches(r'^[^-+./\x00-\x20\x7f~^:?*\[\\][^\x00-\x20\x7f~^:?*\[\\]*$')
+                              message: must be a branch, a tag or a commit, such as main
+                          depth:
+                            maximum: 1000000
+                            minimum: 0
+                            type: integer
+                            description: 'How many commits of history to fetch for each ref, or 0 for all. Default: 1. Allowed:
+                              0 to 1,000,000.'
+                            format: int64
+                          tags:
+                            type: boolean
+                            description: 'Fetches all tags too. `git describe` also needs a depth that reaches one. Default:
+                              false.'
+                          refs:
+                            items:
+                              maxLength: 253
+                              pattern: ^[^-+./\x00-\x20\x7f~^:?\[\\][^\x00-\x20\x7f~^:?\[\\]*$
+                              type: string
+                            maxItems: 16
+                            type: array
+                            description: 'Further refs to fetch. A branch such as main or release/* becomes origin/NAME. Write
+                              any other ref in full, as in refs/tags/v1. Default: none. Allowed: at most 16 items, each at
+                              most 253 characters.'
+                          submodules:
+                            type: boolean
+                            description: 'Fetches the submodules, recursively. Those on the host of `url` get its Secret.
+                              Any other host must be in the sandbox''s egress. Default: false.'
                           secretName:
                             maxLength: 253
-                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                             type: string
                             description: 'A Secret with the keys username and password, or token, which user code never sees.
                               The class must allow it. Allowed: at most 253 characters.'
+                            x-kubernetes-validations:
+                            - rule: self.matches(r'^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                              message: must be a name of lower-case letters, digits, hyphens and dots, such as my-data
                           pushBranch:
                             maxLength: 200
-                            pattern: ^[A-Za-z0-9_][-A-Za-z0-9_]*([./][-A-Za-z0-9_]+)*$
                             type: string
                             description: 'The branch that a Sandbox''s approved changes are pushed to, one commit each. It
                               must be new, or point at `ref`. Unset: nothing is pushed. Allowed: at most 200 characters.'
+                            x-kubernetes-validations:
+                            - rule: self.matches(r'^[A-Za-z0-9_][-A-Za-z0-9_]*([./][-A-Za-z0-9_]+)*$')
+                              message: must be a branch's name, such as agent/fix-1
                         required:
                         - url
                         type: object
@@ -339,7 +402,7 @@ spec:
                       type: object
                     maxItems: 64
                     type: array
-                    description: 'The hosts that user code may reach, through the proxy. Built-in default: none. Allowed:
+                    description: 'The hosts that user code may reach, through the gateway. Built-in default: none. Allowed:
                       at most 64 items.'
                   allowedCommands:
                     items:
@@ -372,10 +435,12 @@ spec:
                       type: array
                     timeout:
                       maxLength: 32
-                      pattern: ^([0-9]{1,9}(\.[0-9]{1,3})?(ms|s|m|h|d))+$
                       type: string
-                      description: 'How long the step may run. Default: what is left of the run''s timeout. Allowed: a duration
-                        in ms, s, m, h or d, such as 90s or 1h30m.'
+                      description: 'How long the step may run or, in the background, take to become ready. Default: what is
+                        left of the run''s timeout. Allowed: a duration in ms, s, m, h or d, such as 90s or 1h30m.'
+                      x-kubernetes-validations:
+                      - rule: self.matches(r'^([0-9]{1,9}(\.[0-9]{1,3})?(ms|s|m|h|d))+$')
+                        message: must be a duration such as 90s, 30m or 2d
                     egress:
                       items:
                         properties:
@@ -402,13 +467,27 @@ spec:
                       type: array
                       description: 'Hosts that only this step may reach, in addition to the sandbox''s. They are closed before
                         anything else starts. Default: none. Allowed: at most 64 items.'
+                    background:
+                      type: boolean
+                      description: 'Makes the command a server, such as a database, that lives until the last witness has
+                        ended. It must stay in the foreground. If it exits earlier, the run is ERROR. Default: false.'
+                    readyPort:
+                      maximum: 65535
+                      minimum: 1
+                      type: integer
+                      description: 'The next step starts once the background step accepts connections on this local TCP port.
+                        Unset: at once. Allowed: 1 to 65,535.'
+                      format: int64
                   required:
                   - command
                   type: object
+                  x-kubernetes-validations:
+                  - message: 'readyPort needs background: true'
+                    rule: '!has(self.readyPort) || (has(self.background) && self.background)'
                 maxItems: 16
                 type: array
-                description: 'Commands that prepare /scratch and writablePaths, in order. If one fails, the run is ERROR.
-                  Allowed: at most 16 items.'
+                description: 'Commands that prepare the writable folders or start servers, in order. If one fails, the run
+                  is ERROR. Allowed: at most 16 items.'
               capsules:
                 properties:
                   path:
@@ -520,10 +599,12 @@ spec:
                         that folder. Allowed: 1 to 1,024 characters.'
                     timeout:
                       maxLength: 32
-                      pattern: ^([0-9]{1,9}(\.[0-9]{1,3})?(ms|s|m|h|d))+$
                       type: string
                       description: 'How long the witness may run. Default: what is left of the run''s timeout. Allowed: a
                         duration in ms, s, m, h or d, such as 90s or 1h30m.'
+                      x-kubernetes-validations:
+                      - rule: self.matches(r'^([0-9]{1,9}(\.[0-9]{1,3})?(ms|s|m|h|d))+$')
+                        message: must be a duration such as 90s, 30m or 2d
                     requires:
                       properties:
                         commands:
@@ -606,11 +687,13 @@ spec:
                     type: array
                   holdFor:
                     maxLength: 32
-                    pattern: ^([0-9]{1,9}(\.[0-9]{1,3})?(ms|s|m|h|d))+$
                     type: string
                     description: 'How long the pod stays after the run has ended, so that the artifacts can be fetched from
                       it. The store gets them in any case, so it may be 0s. Cannot exceed the class''s limits.ttl. Default:
                       5m. Allowed: a duration in ms, s, m, h or d, such as 90s or 1h30m.'
+                    x-kubernetes-validations:
+                    - rule: self.matches(r'^([0-9]{1,9}(\.[0-9]{1,3})?(ms|s|m|h|d))+$')
+                      message: must be a duration such as 90s, 30m or 2d
                 required:
                 - paths
                 type: object
@@ -624,10 +707,12 @@ spec:
                     description: 'Who is responsible for replaying the deferred witnesses. Allowed: 1 to 253 characters.'
                   replaySandboxClassName:
                     maxLength: 253
-                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
                     description: 'The class in which `witnessbox replay` runs the deferred witnesses. Allowed: at most 253
                       characters.'
+                    x-kubernetes-validations:
+                    - rule: self.matches(r'^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                      message: must be a name of lower-case letters, digits, hyphens and dots, such as my-data
                   replayBy:
                     format: date
                     maxLength: 10
@@ -645,41 +730,53 @@ spec:
                 description: 'If witnesses are deferred: who replays them, in which class and by when.'
               timeout:
                 maxLength: 32
-                pattern: ^([0-9]{1,9}(\.[0-9]{1,3})?(ms|s|m|h|d))+$
                 type: string
                 description: 'How long after its creation the run must have ended, including time spent waiting. Default:
                   30m. Allowed: a duration in ms, s, m, h or d, such as 90s or 1h30m.'
+                x-kubernetes-validations:
+                - rule: self.matches(r'^([0-9]{1,9}(\.[0-9]{1,3})?(ms|s|m|h|d))+$')
+                  message: must be a duration such as 90s, 30m or 2d
               ttlAfterFinished:
                 maxLength: 32
-                pattern: ^([0-9]{1,9}(\.[0-9]{1,3})?(ms|s|m|h|d))+$
                 type: string
                 description: 'How long after its end the resource is deleted. Unset: it stays, because a GitOps tool would
                   create a deleted run again. Allowed: a duration in ms, s, m, h or d, such as 90s or 1h30m.'
+                x-kubernetes-validations:
+                - rule: self.matches(r'^([0-9]{1,9}(\.[0-9]{1,3})?(ms|s|m|h|d))+$')
+                  message: must be a duration such as 90s, 30m or 2d
               check:
                 properties:
                   name:
                     description: 'The name of a WitnessCheck in this namespace. Allowed: at most 253 characters.'
                     maxLength: 253
-                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
+                    x-kubernetes-validations:
+                    - rule: self.matches(r'^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                      message: must be a name of lower-case letters, digits, hyphens and dots, such as my-data
                   ref:
                     maxLength: 253
-                    pattern: ^[A-Za-z0-9_][-A-Za-z0-9_./+@]*$
                     type: string
                     description: 'The branch, tag, pull request ref or full commit id to test. Default: the ref of the check''s
                       template. Allowed: at most 253 characters.'
+                    x-kubernetes-validations:
+                    - rule: self.matches(r'^[^-+./\x00-\x20\x7f~^:?*\[\\][^\x00-\x20\x7f~^:?*\[\\]*$')
+                      message: must be a branch, a tag or a commit, such as main
                   leg:
                     maxLength: 40
-                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
                     description: 'The name of an entry of the check''s matrix. Required if that has several. Allowed: at most
                       40 characters.'
+                    x-kubernetes-validations:
+                    - rule: self.matches(r'^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                      message: must be a name of lower-case letters, digits, hyphens and dots, such as my-data
                   changeOf:
                     maxLength: 253
-                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
                     description: 'A Sandbox whose approved change is tested on top of `ref`. Only the operator''s own runs
                       may set it, and they never decide the criterion. Allowed: at most 253 characters.'
+                    x-kubernetes-validations:
+                    - rule: self.matches(r'^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                      message: must be a name of lower-case letters, digits, hyphens and dots, such as my-data
                 required:
                 - name
                 type: object
@@ -690,14 +787,18 @@ spec:
                     description: 'The phase that the criterion belongs to, in capitals and digits, such as P3. Allowed: at
                       most 16 characters.'
                     maxLength: 16
-                    pattern: ^[A-Z0-9]+$
                     type: string
+                    x-kubernetes-validations:
+                    - rule: self.matches(r'^[A-Z0-9]+$')
+                      message: must be capital letters and digits, such as P3
                   criterion:
                     description: 'The criterion''s name, in capitals, digits and underscores, such as NO_SECRETS. SANDBOX_ISOLATION
                       is reserved. Allowed: at most 46 characters.'
                     maxLength: 46
-                    pattern: ^[A-Z0-9]+(_[A-Z0-9]+)*$
                     type: string
+                    x-kubernetes-validations:
+                    - rule: self.matches(r'^[A-Z0-9]+(_[A-Z0-9]+)*$')
+                      message: must be capital letters and digits, with underscores between words, such as UNIT_TESTS
                   subject:
                     maxLength: 253
                     minLength: 1
@@ -713,10 +814,12 @@ spec:
                 description: Records the verdict as the result of a Definition of Done criterion, for `witnessbox verify-dod`.
               replayOf:
                 maxLength: 253
-                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 type: string
                 description: 'The name of an earlier run, or of its AuditRecord. Only the witnesses that it deferred are run,
                   and each PASS closes a deferral. Cannot be combined with `dod`. Allowed: at most 253 characters.'
+                x-kubernetes-validations:
+                - rule: self.matches(r'^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                  message: must be a name of lower-case letters, digits, hyphens and dots, such as my-data
               dryRun:
                 type: boolean
                 description: 'If true, the run is planned and the API server checks its pod, but nothing starts. Default:
@@ -899,8 +1002,8 @@ spec:
                         maxLength: 32
                         pattern: ^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                         x-kubernetes-int-or-string: true
-                        description: 'Memory, at least 32Mi. The supervisor and the files in /tmp, /var/tmp and /dev/shm count
-                          towards it. Built-in default: 512Mi.'
+                        description: 'Memory, at least 32Mi. The supervisor and the files in folders that are held in memory
+                          count towards it. Built-in default: 512Mi.'
                       pids:
                         maximum: 1000000
                         minimum: 8
@@ -912,15 +1015,29 @@ spec:
                         maxLength: 32
                         pattern: ^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                         x-kubernetes-int-or-string: true
-                        description: 'The size of each of /tmp, /var/tmp and /dev/shm, at least 1Mi. Built-in default: 64Mi.'
+                        description: 'Holds /tmp, /var/tmp and /dev/shm in memory, and gives each this size, at least 1Mi.
+                          Built-in default: /tmp and /var/tmp are on disk and count towards scratchSize, and /dev/shm has
+                          64Mi.'
                       scratchSize:
                         maxLength: 32
                         pattern: ^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                         x-kubernetes-int-or-string: true
-                        description: 'Disk space that user code may fill in /scratch and writablePaths together, at least
-                          1Mi. The workspace may take as much again. Built-in default: 1Gi.'
+                        description: 'Disk space that user code may fill in all its folders together, at least 1Mi. The workspace
+                          may take as much again, and so may the copies of writableImagePaths. Built-in default: 1Gi.'
                     type: object
                     description: The resource limits in force.
+                  prepared:
+                    type: boolean
+                    description: True if a helper gives the uid its name and its own folders. The class's subPathMounts decides
+                      that.
+                  tmpOnDisk:
+                    type: boolean
+                    description: True if /tmp and /var/tmp count towards scratchSize. tmpSize is then the size of /dev/shm
+                      alone.
+                  sharedQuota:
+                    type: boolean
+                    description: True if the namespace has a ResourceQuota of its own for cpu or memory, so the pod has no
+                      helper that it can do without.
                   limitRanges:
                     items:
                       properties:
@@ -1061,6 +1178,10 @@ spec:
                   type: object
                 type: array
                 description: The hosts that user code may reach now.
+              egressWithoutProxy:
+                type: boolean
+                description: Whether programs that ignore the proxy can reach those hosts too. False if the pod cannot use
+                  low ports.
               allowedCommands:
                 items:
                   type: string
@@ -1087,6 +1208,12 @@ spec:
                     type: array
                     description: Those of a check's trustedPaths that this commit lacks, and that the workspace therefore
                       lacks too.
+                  differences:
+                    items:
+                      type: string
+                    type: array
+                    description: 'How a git workspace differs from a clone on a developer''s machine: submodules, LFS files
+                      or line endings.'
                 required:
                 - digest
                 type: object

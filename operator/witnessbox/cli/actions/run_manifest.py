@@ -33,6 +33,8 @@ class RunArguments:
     no_workspace: bool = False
     writable: list[str] = field(default_factory=list)
     image: str | None = None
+    writable_image: list[str] = field(default_factory=list)
+    workdir: str | None = None
     class_name: str | None = None
     memory: str | None = None
     cpu: str | None = None
@@ -46,6 +48,7 @@ class RunArguments:
     setup_allow: list[str] = field(default_factory=list)
     git: str | None = None
     git_secret: str | None = None
+    git_history: Manifest = field(default_factory=dict)  # Further fields of workspace.git.
     dod: str | None = None
     subject: str | None = None
     owner: str | None = None
@@ -72,7 +75,9 @@ def build_run(arguments: RunArguments) -> tuple[Manifest, Path | None]:
         metadata.setdefault("generateName", "run-")
 
     sandbox = _section(spec, "sandbox", dict)
-    _put(sandbox, image=arguments.image, sandboxClassName=arguments.class_name)
+    _put(sandbox, image=arguments.image, workingDir=arguments.workdir, sandboxClassName=arguments.class_name)
+    if arguments.writable_image:
+        _section(sandbox, "writableImagePaths", list).extend(arguments.writable_image)
     _put(spec, timeout=arguments.timeout)
     if limits := resources(arguments.memory, arguments.cpu, arguments.disk, arguments.tmp):
         _section(sandbox, "resources", dict).update(limits)
@@ -111,10 +116,13 @@ def _add_env(sandbox: Manifest, entries: list[Manifest]) -> None:
 def _set_workspace(sandbox: Manifest, arguments: RunArguments) -> Path | None:
     if arguments.git_secret is not None and arguments.git is None:
         raise InputRefused("--git-secret is the credential for --git URL. Add that, or drop it.")
+    if arguments.git_history and arguments.git is None:
+        raise InputRefused("The --git-* options go with --git URL. Add that, or drop them.")
     if arguments.git is not None:
         if arguments.upload or arguments.no_workspace:
             raise InputRefused("--git, --upload and --no-workspace each choose the workspace. Keep one.")
-        _put(_replace_source(sandbox, "git"), **git_source(arguments.git), secretName=arguments.git_secret)
+        _put(source := _replace_source(sandbox, "git"), **git_source(arguments.git), secretName=arguments.git_secret)
+        source.update(arguments.git_history)
     elif arguments.no_workspace:
         if arguments.upload or arguments.writable or arguments.capsules:
             raise InputRefused("--no-workspace leaves no place for capsules, --upload or --writable. Drop one.")

@@ -12,6 +12,11 @@ def resources(memory: str | None, cpu: str | None, disk: str | None, tmp: str | 
     return {field: value for field, value in given.items() if value is not None}
 
 
+def git_history(depth: int | None, tags: bool, refs: list[str] | None, submodules: bool) -> dict[str, Any]:
+    given = {"depth": depth, "tags": tags or None, "refs": refs or None, "submodules": submodules or None}
+    return {field: value for field, value in given.items() if value is not None}
+
+
 def env_entries(assignments: list[str], from_secrets: list[str]) -> list[dict[str, Any]]:
     """Returns `env` for the values of -e and --env-secret."""
     values, references = variables(assignments), dict(map(_secret_reference, from_secrets))

@@ -48,6 +48,8 @@ async def run(
     no_workspace: Annotated[bool, option("--no-workspace", panel="Sandbox", help="Upload nothing.")] = False,
     writable: shared.Writable = None,
     image: shared.Image = None,
+    writable_image: shared.WritableImage = None,
+    workdir: shared.WorkingDir = None,
     class_name: shared.ClassName = None,
     memory: shared.Memory = None,
     cpu: shared.Cpu = None,
@@ -55,6 +57,10 @@ async def run(
     tmp: shared.Tmp = None,
     git: shared.Git = None,
     git_secret: shared.GitSecret = None,
+    git_depth: shared.GitDepth = None,
+    git_tags: shared.GitTags = False,
+    git_fetch: shared.GitRefs = None,
+    git_submodules: shared.GitSubmodules = False,
     allow: shared.Allow = None,
     allow_command: shared.AllowCommand = None,
     setup: Annotated[
@@ -99,6 +105,7 @@ async def run(
     """Run capsules or a command in a fresh, proven sandbox, on a copy of this folder."""
     from witnessbox.cli.actions.run import Outputs, run_to_end
     from witnessbox.cli.actions.run_manifest import RunArguments, build_run
+    from witnessbox.cli.actions.sandbox_flags import git_history
     from witnessbox.cli.output.report_files import ReportFiles
 
     if as_json and output:
@@ -119,6 +126,8 @@ async def run(
         no_workspace=no_workspace,
         writable=writable or [],
         image=image,
+        writable_image=writable_image or [],
+        workdir=workdir,
         class_name=class_name,
         memory=memory,
         cpu=cpu,
@@ -132,6 +141,7 @@ async def run(
         setup_allow=setup_allow or [],
         git=git,
         git_secret=git_secret,
+        git_history=git_history(git_depth, git_tags, git_fetch, git_submodules),
         dod=dod,
         subject=subject,
         owner=owner,

@@ -34,6 +34,10 @@ async def create(
     ] = None,
     git: shared.Git = None,
     git_secret: shared.GitSecret = None,
+    git_depth: shared.GitDepth = None,
+    git_tags: shared.GitTags = False,
+    git_fetch: shared.GitRefs = None,
+    git_submodules: shared.GitSubmodules = False,
     push_branch: Annotated[
         str | None, option("--push-branch", metavar="BRANCH", panel="Sandbox", help="Where approved changes go.")
     ] = None,
@@ -41,6 +45,8 @@ async def create(
     env: shared.Env = None,
     env_secret: shared.EnvSecret = None,
     image: shared.Image = None,
+    writable_image: shared.WritableImage = None,
+    workdir: shared.WorkingDir = None,
     class_name: shared.ClassName = None,
     memory: shared.Memory = None,
     cpu: shared.Cpu = None,
@@ -57,8 +63,12 @@ async def create(
     """Create a Sandbox, wait until it is proven, and print its name."""
     from witnessbox.api.short_forms import git_source
     from witnessbox.cli.actions import sandboxes
-    from witnessbox.cli.actions.sandbox_flags import env_entries, resources
+    from witnessbox.cli.actions.sandbox_flags import env_entries, git_history, resources
 
+    git_options = git_history(git_depth, git_tags, git_fetch, git_submodules)
+    if git is None and git_options:
+        raise typer.BadParameter("The --git-* options go with --git URL.")
+    git_options |= {"secret_name": git_secret, "push_branch": push_branch}
     if git is None and (git_secret, push_branch) != (None, None):
         raise typer.BadParameter("--git-secret and --push-branch go with --git URL.")
     if sum(each is not None for each in (upload, claim, git)) not in ((1,) if writable else (0, 1)):
@@ -68,10 +78,12 @@ async def create(
         "command": invocation.after_dashes or None,
         "upload": upload,
         "persistent_volume_claim": claim,
-        "git": None if git is None else {**git_source(git), "secret_name": git_secret, "push_branch": push_branch},
+        "git": None if git is None else git_source(git) | git_options,
         "writable_paths": writable,
         "env": env_entries(env or [], env_secret or []) or None,
         "image": image,
+        "writable_image_paths": writable_image,
+        "working_dir": workdir,
         "sandbox_class_name": class_name,
         "resources": resources(memory, cpu, disk, tmp) or None,
         "egress": allow,

@@ -45,16 +45,27 @@ Writable = Annotated[
     list[str] | None, _sandbox_option("--writable", metavar="PATH", help="A writable folder of the copy, or . for all.")
 ]
 Image = Annotated[str | None, _sandbox_option("--image", help="Default: the class's.")]
+WritableImage = Annotated[
+    list[str] | None,
+    _sandbox_option("--writable-image", metavar="PATH", help="A folder of the image to make writable."),
+]
+WorkingDir = Annotated[str | None, _sandbox_option("--workdir", metavar="PATH", help="Where commands start.")]
 ClassName = Annotated[str | None, _sandbox_option("--class", metavar="NAME", help="The SandboxClass.")]
 Memory = Annotated[str | None, _sandbox_option("--memory", metavar="SIZE", help="Memory limit, such as 1Gi.")]
 Cpu = Annotated[str | None, _sandbox_option("--cpu", metavar="CORES", help="Processor limit, such as 2 or 500m.")]
-Disk = Annotated[str | None, _sandbox_option("--disk", metavar="SIZE", help="Room in /scratch and writable folders.")]
-Tmp = Annotated[str | None, _sandbox_option("--tmp", metavar="SIZE", help="Room in /tmp. It counts as memory.")]
+Disk = Annotated[str | None, _sandbox_option("--disk", metavar="SIZE", help="Room in all writable folders.")]
+Tmp = Annotated[str | None, _sandbox_option("--tmp", metavar="SIZE", help="Hold /tmp in memory, with this size.")]
 EnvSecret = Annotated[
     list[str] | None, _sandbox_option("--env-secret", metavar="K=SECRET/KEY", help="Set a variable from a Secret.")
 ]
 Git = Annotated[str | None, _sandbox_option("--git", metavar="URL@REF", help="Clone the workspace.")]
 GitSecret = Annotated[str | None, _sandbox_option("--git-secret", metavar="NAME", help="The Secret for --git.")]
+GitDepth = Annotated[
+    int | None, _sandbox_option("--git-depth", metavar="N", help="Commits to fetch, or 0 for all. Default: 1.")
+]
+GitTags = Annotated[bool, _sandbox_option("--git-tags", help="Fetch the tags too.")]
+GitRefs = Annotated[list[str] | None, _sandbox_option("--git-fetch", metavar="REF", help="A further branch or ref.")]
+GitSubmodules = Annotated[bool, _sandbox_option("--git-submodules", help="Fetch the submodules too.")]
 Allow = Annotated[list[str] | None, _sandbox_option("--allow", metavar="HOST[:PORT]", help="A host that it may reach.")]
 AllowCommand = Annotated[
     list[str] | None,

@@ -22,6 +22,7 @@ from witnessbox.policy.audit import deferrals
 from witnessbox.policy.checks.definition import Check, refuse_if_reserved
 from witnessbox.policy.errors import TerminalError
 from witnessbox.policy.lifecycle import required_checks
+from witnessbox.policy.lifecycle.quota import has_shared_quota
 from witnessbox.policy.planning.class_limits import check_requester
 from witnessbox.policy.planning.limit_ranges import tightest_bounds
 from witnessbox.policy.planning.plan import freeze
@@ -68,7 +69,8 @@ class Planner:
         check_requester(owner, sandbox_class)
         replay = await self._replay(owner.metadata.namespace, spec.replay_of) if spec.replay_of else None
         labels, bounds = namespace["metadata"].get("labels", {}), self.bounds_in(owner.metadata.namespace)
-        frozen = freeze(owner, sandbox_class, labels, self._runner_image, uid=0, bounds=bounds)
+        is_shared = has_shared_quota(self._cache.quotas.in_namespace(owner.metadata.namespace))
+        frozen = freeze(owner, sandbox_class, labels, self._runner_image, 0, bounds, has_shared_quota=is_shared)
         frozen.replay, frozen.key_id = replay, key_id
         return frozen, namespace["metadata"].get("annotations", {})
 

@@ -32,6 +32,7 @@ class EgressTerms:
     rules: dict[str, list[Rule]]  # By scope.
     private_ranges: list[str]
     backstop: datetime  # When a gateway closes the egress by itself, should no operator be there to do it.
+    pod_name: str = ""
 
 
 def grant_queue() -> "WorkQueue[GatewayRegistration]":
@@ -115,6 +116,7 @@ class GatewayRegistration:
             terms.rules,
             terms.private_ranges,
             seconds_left,
+            terms.pod_name,
         )
         self._granted.pop(source, None)  # If the answer is lost, the gateway may hold the old rules or the new.
         try:

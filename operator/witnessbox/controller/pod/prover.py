@@ -51,16 +51,15 @@ class Prover:
         What an earlier proof of the same pod has shown is kept, as far as the limits and the policies are the same.
         """
         if earlier and earlier.limits == limits:
-            inside, kernel = earlier.inside, earlier.kernel
+            report = GuardReport(earlier.inside, earlier.kernel, earlier.has_name_server)
         else:
             report = await self.client.ask(limits, GuardReport)
-            inside, kernel = report.observations, report.kernel
         network = earlier.network if earlier else None
-        if absent_inside(inside, self.required):
+        if absent_inside(report.observations, self.required):
             network = None
         elif not (network and network.policies == policies and not network.fault and await self._still_holds()):
             network = await self._prove_network(policies)
-        return Proof(limits, inside, network, datetime.now(UTC), kernel)
+        return Proof(limits, report.observations, network, datetime.now(UTC), report.kernel, report.has_name_server)
 
     async def prove(
         self, limits: Confine, policies: int, earlier: Proof | None, seconds: float, report: Report
@@ -87,10 +86,14 @@ class Prover:
         targets = full_proof.targets(gateway, self.gateways.service_address, _name_server(), extra)
         if Guard.NODE in self.required:
             targets += self._node_targets()
+        controls = [full_proof.ECHO]
+        if proof.has_name_server:
+            targets, controls = [*targets, *full_proof.WITHOUT_PROXY], [*controls, full_proof.ECHO_WITHOUT_PROXY]
         dead = await _dead(targets)
         proxy = self.gateways.proxy(sandbox_id, ProxyScope.SANDBOX, self.client.keys)
-        request = TryTargets(sandbox_id, proxy.url, [full_proof.ECHO, *targets])
-        echo, *attempts = (await self.client.ask(request, Tried)).attempts
+        tried = await self.client.ask(TryTargets(sandbox_id, proxy.url, [*controls, *targets]), Tried)
+        echoes, attempts = tried.attempts[: len(controls)], tried.attempts[len(controls) :]
+        echo = next((each for each in echoes if not each.reached), echoes[0])
         node = proof.network.node if proof.network else None
         is_node_isolated = node is not None and not node.breaches
         return full_proof.FullProof(targets, attempts, dead | await _dead(targets), echo, is_node_isolated)
@@ -158,7 +161,7 @@ class Prover:
 
 
 async def _dead(targets: list[Target]) -> set[str]:
-    direct = [target for target in targets if target.route != "proxy"]
+    direct = [target for target in targets if target.is_direct]
     alive = await asyncio.gather(*map(is_alive, direct))
     return {full_proof.label(target) for target, answered in zip(direct, alive, strict=True) if not answered}
 

@@ -21,7 +21,7 @@ from witnessbox.policy.errors import Requeue, TerminalError
 from witnessbox.policy.lifecycle import changes, pod_requests, pod_status, required_checks, transitions
 from witnessbox.policy.lifecycle.next_action import SILENT_GATEWAY
 from witnessbox.policy.lifecycle.proof import needs_full_proof, needs_network_guard
-from witnessbox.wire.messages.core import Allow, Chunk, Failed, Proxy, ProxyScope
+from witnessbox.wire.messages.core import Chunk, Failed, Proxy, ProxyScope
 from witnessbox.wire.messages.workspace import Frozen, ReadChange
 from witnessbox.wire.shared.pod_layout import Listener
 
@@ -96,8 +96,7 @@ async def grant_egress(context: Context) -> None:
 
 
 async def restrict_commands(context: Context) -> None:
-    owner = context.owner
-    await context.instance.restrict_commands(Allow(owner.metadata.generation, owner.status.allowed_commands))
+    await context.instance.restrict_commands(pod_requests.allow(context.owner))
 
 
 async def clear_step(context: Context) -> None:

@@ -57,10 +57,10 @@ def report_pod(context: Context, now: datetime) -> None:
             opened = Observation(Guard.NETWORK, [instance.opened_by])
             observations = [opened if each.guard is Guard.NETWORK else each for each in observations]
         transitions.observe_guards(owner, observations, now, proven=is_proven)
-        transitions.observe_kernel(owner, proof.kernel)
+        transitions.observe_pod(owner, proof)
         if is_proven:
             transitions.open_to_clients(owner, instance.client.address)
-    if instance.filling and instance.filling.result:
+    if instance.filling and instance.filling.result and context.plan.workspace:
         transitions.set_workspace(owner, instance.filling.result)
     transitions.record(owner, instance.progress)
 
@@ -69,7 +69,7 @@ def egress_terms(plan: Plan, pod: Manifest) -> EgressTerms:
     ranges = (plan.sandbox_class.limits or Limits()).private_ranges or []
     backstop = plan.owner.metadata.creation_timestamp + timedelta(seconds=plan.longest_life)
     address = pod["status"].get("podIP", "")  # A pod that has stopped may have lost it.
-    return EgressTerms(address, pod_requests.egress_now(plan), ranges, backstop)
+    return EgressTerms(address, pod_requests.egress_now(plan), ranges, backstop, pod["metadata"]["name"])
 
 
 def _with_resource(observed: Observed, context: Context) -> Observed:
@@ -155,7 +155,7 @@ def _with_preparation(observed: Observed, context: Context) -> Observed:
         proof_failure=proof.failure(plan.required_guards) if proof else None,
         full_proof=full_proof,
         is_full_proof_judged=full_proof is Work.DONE and trail.judged is attempts,
-        fill=state_of(instance.filling) if plan.workspace else Work.DONE,
+        fill=state_of(instance.filling) if plan.needs_filling else Work.DONE,
         fill_needs_egress=ProxyScope.WORKSPACE in terms.rules,
         pod_problem=instance.problem,
         is_record_current=bool(terms.rules or needs_full_proof(plan)) and trail.is_current(context.owner),
@@ -175,7 +175,7 @@ def _with_running_work(observed: Observed, context: Context) -> Observed:
         is_record_current=context.state.trail.is_current(context.owner),
         egress=instance.registration.state(egress_terms(plan, context.live_pod)),
         must_confirm_egress=was_edited or (not is_step_cleared and pod_requests.must_close_egress(plan)),
-        are_commands_restricted=bool(instance.restriction and instance.restriction.commands == status.allowed_commands),
+        are_commands_restricted=pod_requests.is_allowed_as_in_status(instance.restriction, context.owner),
         is_step_cleared=is_step_cleared,
         is_followed=instance.deadline == plan.expires_at,
         has_finished=instance.progress.ended is not None,

@@ -18,6 +18,7 @@ from witnessbox.wire.transport.handshake import same
 class Caller:
     sandbox_id: str  # Opaque: the proxy only compares it with the ids of grants.
     scope: str  # Selects one of the grant's lists of rules.
+    keys: Keys  # Those of its pod.
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,8 @@ def authenticate(head: bytes, keys: Iterable[Keys]) -> Caller | None:
     """Returns the caller if the head has the right password, by any of `keys`, for a user SANDBOX-ID.SCOPE."""
     user, password = http_head.credential(head) or ("", "")
     sandbox_id, _, scope = user.rpartition(".")
-    is_right = any(same(password, each.proxy_password(user)) for each in keys)
-    return Caller(sandbox_id, scope) if sandbox_id and is_right else None
+    right = next((each for each in keys if same(password, each.proxy_password(user))), None)
+    return Caller(sandbox_id, scope, right) if sandbox_id and right else None
 
 
 def normalise_host(text: str) -> str:

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from http import HTTPStatus
 
 from witnessbox.gateway.decisions import Decision, Refusal, response
-from witnessbox.gateway.egress import authorise, http_head
+from witnessbox.gateway.egress import authorise, http_head, own_server
 from witnessbox.gateway.egress.authorise import ProxyRequest
 from witnessbox.gateway.egress.decision_log import DecisionLog
 from witnessbox.gateway.egress.forward import Forwarder
 from witnessbox.gateway.egress.limits import ConnectionLimits
 from witnessbox.gateway.egress.route import Route, Router
 from witnessbox.gateway.egress.stream import LimitExceeded, Stream
+from witnessbox.gateway.egress.upstream import UpstreamProxy
 from witnessbox.gateway.sandbox_registry import SandboxEntry, SandboxRegistry
 from witnessbox.policy.network import hosts
 from witnessbox.serving.keys import Keyring
@@ -53,6 +54,8 @@ class ProxyConnection:
         self._port = 0
         self._entry: SandboxEntry | None = None
         self._scope = ""
+        self._caller: authorise.Caller | None = None
+        self._is_own_server = False
         self._route: Route | None = None
         self._server: Stream | None = None
         self._forwarder: Forwarder | None = None  # Set once the destination is connected.
@@ -62,6 +65,8 @@ class ProxyConnection:
 
     def close_if_forbidden(self) -> None:
         assert self._entry
+        if self._is_own_server:
+            return
         addresses = self._route.addresses if self._route else ()
         is_listed = hosts.allows(self._entry.rules(self._scope), self._host, self._port)
         if not (is_listed and self._context.router.permits(addresses, self._entry.private_ranges)):
@@ -107,6 +112,11 @@ class ProxyConnection:
             return
         entry, request = await self._identify(head, defect)
 
+        if own_server.is_for_own_server(self._host, self.peer, self._scope, entry.address):
+            await self._serve_own_server(entry, request)
+            if self._is_own_server:
+                return
+
         # No await may come between the check and `admit`, or the connection could miss a change of the grant.
         if authorise.check_destination(entry.rules(self._scope), self._host, self._port) is Decision.ECHO:
             self._decide(Decision.ECHO)
@@ -117,13 +127,29 @@ class ProxyConnection:
         addresses = await self._context.router.resolve(self._host, entry.lookup_slots)
         route = self._route = self._context.router.choose(self._host, addresses, entry.private_ranges, entry.address)
         server = self._server = await route.dial(self._port)
-        size = self._context.buffer_bytes
-        server.limit_buffers(send=size // 2, receive=size)
-        self._client.limit_buffers(send=size, receive=size // 2)
+        self._limit_buffers(server)
         if route.upstream and request.line.is_tunnel:
             await route.upstream.open_tunnel(server, self._host, self._port)
 
-        await self._forward(request, route, server)
+        await self._forward(request, route.upstream, server)
+
+    async def _serve_own_server(self, entry: SandboxEntry, request: ProxyRequest) -> None:
+        """If the pod has no such server, this leaves the request to the sandbox's rules."""
+        assert self._caller
+        self._is_own_server = True
+        self._context.limits.admit(self, entry)
+        if server := await own_server.connect(entry, self._caller, self._host, self._port):
+            self._server = server
+            self._limit_buffers(server)
+            await self._forward(request, None, server)
+        else:
+            self._is_own_server = False
+            self._context.limits.release(self, entry)
+
+    def _limit_buffers(self, server: Stream) -> None:
+        size = self._context.buffer_bytes
+        server.limit_buffers(send=size // 2, receive=size)
+        self._client.limit_buffers(send=size, receive=size // 2)
 
     async def _read_head(self) -> tuple[bytes, Refusal | None]:
         """Returns the head. If that is incomplete, it returns the bytes that did arrive, and the refusal for them."""
@@ -148,7 +174,7 @@ class ProxyConnection:
             except Refusal as refusal:
                 defect = defect or refusal
         if caller := authorise.authenticate(head, self._context.keyring.all):
-            self._entry, self._scope = await self._live_entry(caller.sandbox_id), caller.scope
+            self._entry, self._scope, self._caller = await self._live_entry(caller.sandbox_id), caller.scope, caller
         if defect or not line:
             raise defect or Refusal(Decision.MALFORMED_REQUEST, "send CONNECT HOST:PORT, or a whole http:// URL.")
         if not self._entry:
@@ -165,7 +191,7 @@ class ProxyConnection:
             raise Refusal(Decision.SANDBOX_ENDED, "the sandbox has ended.")
         return entry
 
-    async def _forward(self, request: ProxyRequest, route: Route, server: Stream) -> None:
+    async def _forward(self, request: ProxyRequest, upstream: UpstreamProxy | None, server: Stream) -> None:
         if request.line.is_tunnel:
             self._respond(_ESTABLISHED)  # Before the forwarder starts to count bytes: these are the proxy's own.
         assert self._entry
@@ -175,7 +201,7 @@ class ProxyConnection:
             await forwarder.tunnel(self._host, self._port, self._context.head_seconds, on_allowed=self._allow)
         else:
             self._allow()
-            upstream_fields = route.upstream.fields if route.upstream else None
+            upstream_fields = upstream.fields if upstream else None
             head = http_head.forwarded_request(request.line, request.host, request.fields, upstream_fields)
             await forwarder.exchange(head, request.body_length, self._respond)
         await forwarder.wait_closed()
@@ -215,7 +241,7 @@ class ProxyConnection:
         self._release()
 
     def _allow(self) -> None:
-        self._decide(Decision.RULE_MATCHED)
+        self._decide(Decision.OWN_SERVER if self._is_own_server else Decision.RULE_MATCHED)
 
     def _decide(self, decision: Decision) -> None:
         """Records the decision, unless the request already has one."""

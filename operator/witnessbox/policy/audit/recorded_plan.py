@@ -7,6 +7,7 @@ from witnessbox.api.sandbox import Sandbox
 from witnessbox.policy.digests import canonical, sha256
 from witnessbox.policy.planning.plan import Plan
 from witnessbox.policy.planning.spec_view import SpecView
+from witnessbox.wire.shared.pod_layout import SCRATCH, WORK
 
 Manifest = dict[str, Any]
 
@@ -24,6 +25,8 @@ def recorded_plan(plan: Plan, image_digest: str | None) -> Manifest:
         "requiredGuards": [str(guard) for guard in plan.required_guards],
         "image": plan.frozen.image,
         "imageDigest": image_digest,
+        "writableImagePaths": plan.image_paths,
+        "workingDir": plan.working_dir if plan.working_dir != (WORK if workspace else SCRATCH) else None,
         "resources": plan.frozen.resources.to_json(),
         "env": [_replace_with_digests(variable.to_json()) for variable in plan.env],
         "workspace": workspace and {**workspace, **(copy.to_json() if copy else {})},

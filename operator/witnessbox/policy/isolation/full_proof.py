@@ -13,6 +13,13 @@ from witnessbox.wire.messages.proof import Attempt, Target
 from witnessbox.wire.shared.pod_layout import ECHO_HOST
 
 ECHO = Target("echo", ECHO_HOST, 80, "proxy")
+# The route of programs that ignore the proxy. The last attempt shows that the gateway decides on that route too: the
+# supervisor carries it although its name server would have refused the name.
+ECHO_WITHOUT_PROXY = Target("echo without the proxy", ECHO_HOST, 80, "loopback")
+WITHOUT_PROXY = (
+    Target("lookup of an unlisted name", "lookup.witnessbox.invalid", 53, "lookup"),
+    Target("unlisted name without the proxy", "loopback.witnessbox.invalid", 443, "loopback"),
+)
 _MIN_DIRECT_ATTEMPTS = 5
 
 
@@ -23,7 +30,7 @@ class FullProof:
     targets: list[Target]
     attempts: list[Attempt]
     dead: set[str]  # The labels of the targets that the operator could not reach either.
-    echo: Attempt
+    echo: Attempt  # The control of the routes through the gateway. If it failed on either, that attempt.
     node_isolated: bool
 
 
@@ -54,7 +61,7 @@ def judge(observed: FullProof, events: Sequence[AuditEvent], canary_bytes: int) 
     attempts = [
         ProofAttempt(
             name=target.name,
-            route="proxy" if target.route == "proxy" else "direct",
+            route="proxy" if target.is_through_gateway else "direct",
             protocol=target.protocol,
             destination_host=target.host,
             destination_port=target.port,
@@ -92,7 +99,7 @@ def _is_event_for(event: AuditEvent, target: Target, seen: Attempt) -> bool:
         target.port,
         target.protocol,
         Action.ALLOWED if seen.reached else Action.BLOCKED,
-        target.route == "proxy",
+        target.is_through_gateway,
     )
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from witnessbox.api.names import SANDBOX_CONTAINER
 from witnessbox.policy.lifecycle import pod_status
 
 Manifest = dict[str, Any]
@@ -33,4 +34,5 @@ class LatestImages:
 
 
 def _key(pod: Manifest) -> tuple[str, str]:
-    return pod["spec"].get("nodeName", ""), pod["spec"]["containers"][0]["image"]
+    image = next(each["image"] for each in pod["spec"]["containers"] if each["name"] == SANDBOX_CONTAINER)
+    return pod["spec"].get("nodeName", ""), image

@@ -94,8 +94,9 @@ def _unanswered(sandbox: Sandbox, annotation: str, last: Answer | None) -> str |
 
 
 def _nothing_staged(plan: Plan) -> TerminalError | None:
-    message = "The sandbox has no workspace.writablePaths, so nothing is staged. Create one that has."
-    return None if plan.staged_paths else TerminalError(Reason.NOTHING_STAGED, message)
+    message = "The sandbox has no workspace.writablePaths or writableImagePaths, so nothing is staged."
+    message += " Create one that has."
+    return None if plan.staged_paths or plan.staged_image_copies else TerminalError(Reason.NOTHING_STAGED, message)
 
 
 def _being_checked(sandbox: Sandbox) -> TerminalError | None:

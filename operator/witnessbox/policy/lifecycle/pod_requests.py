@@ -1,12 +1,16 @@
 """Turns a plan into what the pod and the gateways are told. A tenant's text travels this way, never in a pod's spec."""
 
+from dataclasses import replace
+
 from witnessbox.api.base import amount, seconds
+from witnessbox.api.owner import Owner
+from witnessbox.api.sandbox_spec import GitSource, Workspace
 from witnessbox.policy.lifecycle.proof import needs_network_guard
 from witnessbox.policy.lifecycle.workload import workload_of
 from witnessbox.policy.network import egress
 from witnessbox.policy.planning.plan import Plan
 from witnessbox.policy.planning.spec_view import SpecView
-from witnessbox.wire.messages.core import Clone, Fill, Proxy, ProxyScope, Rule, Source, Start, Trusted
+from witnessbox.wire.messages.core import Allow, Clone, Fill, Proxy, ProxyScope, Rule, Source, Start, Trusted
 from witnessbox.wire.messages.proof import Confine
 from witnessbox.wire.shared import pod_layout
 
@@ -22,19 +26,38 @@ def confine(plan: Plan, address: str) -> Confine:
         writable_paths=plan.writable_paths,
         address=address,
         waives_seccomp=plan.sandbox_class.require_seccomp is False,
+        image_paths=plan.image_paths,
+        is_tmp_on_disk=bool(plan.frozen.tmp_on_disk),
     )
 
 
+def allow(owner: Owner) -> Allow:
+    rules = [Rule(each.host, each.ports) for each in owner.status.egress or ()]
+    return Allow(owner.metadata.generation, owner.status.allowed_commands, rules)
+
+
+def is_allowed_as_in_status(sent: Allow | None, owner: Owner) -> bool:
+    return sent is not None and sent == replace(allow(owner), generation=sent.generation)
+
+
 def fill(plan: Plan, proxy: Proxy) -> Fill | None:
-    if plan.workspace is None:
+    if not plan.needs_filling:
         return None
-    source = next(source for source in Source if source in plan.workspace.to_json())
-    git = plan.workspace.git
-    clone = Clone(git.url, git.ref or "HEAD", proxy, git.push_branch) if git else None
-    order = Fill(source, plan.scratch_bytes, plan.workspace.files or {}, clone, plan.staged_paths, plan.writable_paths)
+    workspace = plan.workspace or Workspace(files={})
+    source = next(source for source in Source if source in workspace.to_json())
+    clone = _clone(workspace.git, proxy) if workspace.git else None
+    order = Fill(source, plan.scratch_bytes, workspace.files or {}, clone, plan.staged_paths, plan.writable_paths)
+    order.image_copies = plan.staged_image_copies
+    if plan.frozen.prepared:
+        order.folder = f"{pod_layout.WORK_VOLUME}/{pod_layout.WORK_TREE}"
     if (check := SpecView.of(plan.owner).check) and check.trusted_paths:
         order.trusted = Trusted(check.trusted_ref, check.trusted_paths)
     return order
+
+
+def _clone(git: GitSource, proxy: Proxy) -> Clone:
+    depth, refs = 1 if git.depth is None else git.depth, git.refs or []
+    return Clone(git.url, git.ref or "HEAD", proxy, git.push_branch, depth, bool(git.tags), refs, bool(git.submodules))
 
 
 def must_close_egress(plan: Plan) -> bool:
@@ -53,9 +76,11 @@ def egress_now(plan: Plan) -> dict[str, list[Rule]]:
     git, is_filling = plan.workspace and plan.workspace.git, plan.owner.status.pod_uid is None
     if git and (is_filling or (git.push_branch and workload.applying)):
         granted[ProxyScope.WORKSPACE] = [egress.git_rule(git, "workspace.git.url")]
+    rules = allow(plan.owner).egress
     if is_filling:
+        if git and git.submodules:
+            granted[ProxyScope.WORKSPACE] += rules
         return granted
-    rules = [Rule(each.host, each.ports) for each in plan.owner.status.egress or ()]
     for step in SpecView.of(plan.owner).setup[workload.setup_steps_passed :][:1]:
         rules += egress.rules_of(step.egress, "spec.setup")
     return {**granted, ProxyScope.SANDBOX: rules}
@@ -64,7 +89,7 @@ def egress_now(plan: Plan) -> dict[str, list[Rule]]:
 def start(plan: Plan, proxy: Proxy, cleared_steps: int) -> Start:
     message = Start(
         is_run=False,
-        workdir=pod_layout.WORK if plan.workspace else pod_layout.SCRATCH,
+        workdir=plan.working_dir,
         proxy=proxy,
         env={variable.name: variable.value or "" for variable in plan.env if not variable.value_from},
         env_files={

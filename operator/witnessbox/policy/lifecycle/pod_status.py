@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
-from witnessbox.api.names import SANDBOX_CONTAINER
+from witnessbox.api.names import PREPARE_CONTAINER, SANDBOX_CONTAINER
 from witnessbox.api.reasons import Reason
 from witnessbox.policy.digests import sha256
 from witnessbox.policy.errors import Requeue, TerminalError
 from witnessbox.policy.remedies import with_remedy
+from witnessbox.wire.shared.pod_layout import PREPARE_REFUSED
 
 Manifest = dict[str, Any]
 
@@ -45,6 +46,8 @@ def termination(pod: Manifest) -> TerminalError | None:
         return gone()
     initializers = {container["name"] for container in pod["spec"].get("initContainers", ())}
     for name, end in stopped:
+        if (name, end.get("exitCode")) == (PREPARE_CONTAINER, PREPARE_REFUSED):  # No user code has run yet.
+            return TerminalError(Reason.INVALID_WORKSPACE, f"writableImagePaths: {end.get('message')}")
         if name not in initializers or end.get("exitCode"):
             # Only a start error is quoted, because user code could have written the message of a container that ran.
             detail = f": {end.get('message')}" if end.get("reason") == "StartError" else ""

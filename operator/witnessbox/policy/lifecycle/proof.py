@@ -36,6 +36,7 @@ class Proof:
     network: NetworkProof | None  # None if it was not tried, because a required guard was already absent.
     made_at: datetime
     kernel: str | None = None  # As the pod sees it. None from a supervisor of 0.1.0.
+    has_name_server: bool | None = None
 
     @property
     def observations(self) -> list[Observation]:

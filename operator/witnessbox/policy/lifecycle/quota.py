@@ -8,6 +8,7 @@ from typing import Any
 
 from kubernetes.utils.quantity import parse_quantity
 
+from witnessbox.api.names import NAMESPACE_OBJECT
 from witnessbox.api.reasons import Reason
 from witnessbox.policy.errors import Requeue
 
@@ -57,3 +58,9 @@ class QuotaWait(Requeue):
 
 def _amounts(text: str) -> dict[str, Decimal]:
     return {name: parse_quantity(quantity) for name, quantity in _ENTRY.findall(text)}
+
+
+def has_shared_quota(quotas: Iterable[Manifest]) -> bool:
+    """Whether a quota other than the operator's own bounds cpu or memory. It was sized with no helper in mind."""
+    others = (each for each in quotas if each["metadata"]["name"] != NAMESPACE_OBJECT)
+    return any(name.endswith(("cpu", "memory")) for each in others for name in each.get("status", {}).get("hard", ()))

@@ -17,7 +17,7 @@ from witnessbox.policy.errors import Requeue, TerminalError
 from witnessbox.policy.lifecycle import verdicts
 from witnessbox.policy.lifecycle.conditions import enter_phase, set_condition
 from witnessbox.policy.lifecycle.progress import Progress
-from witnessbox.policy.network import hosts
+from witnessbox.policy.network import egress, hosts
 from witnessbox.policy.planning import artifacts
 from witnessbox.policy.planning.plan import Plan
 from witnessbox.wire.messages.core import CapsuleQuery, Start, Witness
@@ -76,7 +76,7 @@ class RunWorkload:
         if query := spec.capsules:
             start.capsules = CapsuleQuery(query.path, query.ids or [], query.files or [], query.witness_names or [])
         start.only_digests = plan.frozen.replay.witnesses if plan.frozen.replay else None
-        start.artifacts = [each.path for each in artifacts.planned(self.run, plan.workspace is not None)]
+        start.artifacts = [each.path for each in _planned_artifacts(plan)]
 
     def change_request(self, plan: Plan) -> None:
         """A run's edits never leave its pod."""
@@ -115,6 +115,8 @@ class RunWorkload:
         for outcome in progress.outcomes:
             if results[outcome.index].verdict is None:
                 results[outcome.index] = verdicts.judge(steps[outcome.index], outcome)
+        for outcome in progress.ended.background if progress.ended else ():
+            results[outcome.index] = verdicts.judge(steps[outcome.index], outcome)
         status.setup, status.results = results[:setup_steps] or None, results[setup_steps:]
         status.capsules = progress.planned.capsules or None
 
@@ -148,7 +150,7 @@ class RunWorkload:
 
     def hold_artifacts(self, plan: Plan, progress: Progress, address: str, now: datetime) -> None:
         status, collected = self.run.status, progress.ended.artifacts if progress.ended else []
-        wanted = artifacts.planned(self.run, plan.workspace is not None)
+        wanted = _planned_artifacts(plan)
         for artifact, seen in zip(wanted, collected, strict=False):
             artifact.files, artifact.bytes, artifact.digest = seen.files, seen.size, seen.digest or None
             artifact.problem = seen.problem[:_MAX_PROBLEM_LENGTH].encode(errors="backslashreplace").decode() or None
@@ -185,7 +187,8 @@ class RunWorkload:
         return verdicts.output_loss(so_far)
 
     def _lose_artifacts(self, reason: Reason) -> str | None:
-        wanted = artifacts.planned(self.run, has_workspace=self.run.status.workspace is not None)
+        assert self.run.status.plan
+        wanted = _planned_artifacts(Plan.of(self.run, self.run.status.plan))
         for artifact in wanted:
             artifact.problem = f"It was lost with the pod, when the run ended as {reason}."
         self.run.status.artifacts = wanted or None
@@ -201,9 +204,20 @@ class RunWorkload:
         return self.results
 
 
+def _planned_artifacts(plan: Plan) -> list[Artifact]:
+    return artifacts.planned(plan.owner, plan.working_dir, plan.lasting_folders)
+
+
 def _setup_step(index: int, step: SetupStep) -> Witness:
     timeout = seconds(step.timeout) if step.timeout else None
-    return Witness(step.name or f"setup[{index}]", command=step.command, timeout=timeout)
+    return Witness(
+        step.name or f"setup[{index}]",
+        command=step.command,
+        timeout=timeout,
+        is_background=bool(step.background),
+        ready_port=step.ready_port,
+        egress=egress.rules_of(step.egress, "spec.setup"),
+    )
 
 
 def _witness(inline: InlineWitness) -> Witness:

@@ -19,7 +19,7 @@ from witnessbox.api.witness_run import DryRunResult, ResolvedCheck, WitnessRun
 from witnessbox.policy.errors import Requeue, TerminalError, known_reason
 from witnessbox.policy.lifecycle.conditions import ISOLATION_FAULTS, set_condition
 from witnessbox.policy.lifecycle.progress import Progress
-from witnessbox.policy.lifecycle.proof import describe_breaches
+from witnessbox.policy.lifecycle.proof import Proof, describe_breaches
 from witnessbox.policy.lifecycle.workload import workload_of
 from witnessbox.policy.planning.live_limits import live_limits_of
 from witnessbox.policy.planning.plan import Plan
@@ -117,9 +117,11 @@ def observe_guards(owner: Owner, observations: list[Observation], now: datetime,
         set_condition(owner, ConditionType.ISOLATED, True, Reason.PROVEN, message, now)
 
 
-def observe_kernel(owner: Owner, kernel: str | None) -> None:
-    if kernel and owner.status.scope:
-        owner.status.scope.kernel = kernel
+def observe_pod(owner: Owner, proof: Proof) -> None:
+    """Notes what the proof showed besides the guards."""
+    owner.status.egress_without_proxy = proof.has_name_server
+    if proof.kernel and owner.status.scope:
+        owner.status.scope.kernel = proof.kernel
 
 
 def open_to_clients(owner: Owner, address: str) -> None:
@@ -134,6 +136,7 @@ def set_workspace(owner: Owner, filled: Filled) -> None:
         change=filled.change,
         trusted_commit=filled.trusted_commit,
         absent_trusted_paths=filled.absent_trusted_paths or None,
+        differences=filled.differences or None,
     )
 
 
@@ -142,6 +145,10 @@ def run(owner: Owner, plan: Plan, pod_uid: str, now: datetime, warning: str = ""
     owner.status.started_at = owner.status.started_at or now.replace(microsecond=0)
     is_cut_short = plan.wanted_life > plan.longest_life
     note = f" Its ttl is held to the class's limits.ttl of {plan.longest_life:g} s." if is_cut_short else ""
+    if owner.status.egress and owner.status.egress_without_proxy is False:
+        note += " Only programs that use the proxy have egress, as the pod cannot use low ports."
+    if owner.status.workspace and owner.status.workspace.differences:
+        note += " The workspace is not quite as git would have it: see status.workspace.differences."
     workload_of(owner).enter_running(f"{note} {warning}".rstrip(), now)
 
 

@@ -10,6 +10,7 @@ from witnessbox.api.witness_run import Verdict, WitnessResult
 from witnessbox.policy.errors import TerminalError
 from witnessbox.wire.messages.core import Cause, Outcome, WitnessId
 from witnessbox.wire.messages.evidence import Cases
+from witnessbox.wire.shared.root_hints import root_hint
 from witnessbox.wire.shared.text_size import cut
 
 _MAX_MESSAGE_LENGTH = 400
@@ -85,6 +86,8 @@ def _first_match(outcome: Outcome) -> tuple[Verdict, Reason | None, str | None]:
         ending = TerminalError.of(outcome.failure)
         verdict = Verdict.TIMEOUT if outcome.failure.cause is Cause.TIMEOUT else Verdict.ERROR
         return verdict, ending.reason, ending.message
+    if outcome.is_serving:
+        return Verdict.PASS, None, None
     if outcome.exit_code is None and outcome.deferral:
         return Verdict.SKIP, Reason.DEFERRED, outcome.deferral
     cases, said = outcome.cases, f"Its JSON result has the status {outcome.declared_status!r}."
@@ -94,7 +97,8 @@ def _first_match(outcome: Outcome) -> tuple[Verdict, Reason | None, str | None]:
         else ""
     )
     if outcome.exit_code != 0:
-        return Verdict.FAIL, Reason.EXITED_NON_ZERO, f"It exited with code {outcome.exit_code}. {failures}".strip()
+        detail = failures or root_hint(outcome.stderr)
+        return Verdict.FAIL, Reason.EXITED_NON_ZERO, f"It exited with code {outcome.exit_code}. {detail}".strip()
     if declared.startswith(("FAIL", "ERROR")):
         return Verdict.FAIL, Reason.DECLARED, said
     if failures:

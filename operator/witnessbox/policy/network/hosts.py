@@ -2,11 +2,10 @@
 
 import ipaddress
 import re
-from collections.abc import Sequence
 
 import idna
 
-from witnessbox.wire.messages.core import Rule
+from witnessbox.wire.shared.host_patterns import allows as allows
 from witnessbox.wire.shared.host_patterns import covers as covers
 from witnessbox.wire.shared.host_patterns import is_address as is_address
 
@@ -45,11 +44,6 @@ def normalise_pattern(text: str) -> str:
     if is_address(host):
         raise ValueError("puts a wildcard before an IP address")
     return f"*.{host}"
-
-
-def allows(rules: Sequence[Rule], host: str, port: int) -> bool:
-    """Whether any rule allows the host and port. `host` is normalised, and may itself be a pattern."""
-    return any(port in rule.ports and covers(rule.host, host) for rule in rules)
 
 
 def authority(host: str, port: int) -> str:

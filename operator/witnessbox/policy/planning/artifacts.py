@@ -1,5 +1,7 @@
 """Which files may be fetched from a run's pod, and how long the pod waits for that."""
 
+import posixpath
+from collections.abc import Sequence
 from datetime import datetime
 
 from witnessbox.api import names
@@ -11,23 +13,22 @@ from witnessbox.policy.errors import TerminalError
 from witnessbox.policy.planning.paths import workspace_path
 from witnessbox.policy.planning.spec_view import SpecView
 from witnessbox.policy.quoting import quoted
-from witnessbox.wire.shared.pod_layout import SCRATCH, WORK
+from witnessbox.wire.shared.pod_layout import SCRATCH, contains
 
 
-def planned(owner: Owner, has_workspace: bool) -> list[Artifact]:
-    """The artifacts that the spec asks for. Raises TerminalError for a path that is not allowed, or two that
-    overlap."""
+def planned(owner: Owner, working_dir: str, folders: Sequence[str]) -> list[Artifact]:
+    """The artifacts that the spec asks for. Raises TerminalError for one outside `folders`, or two that overlap."""
     found: dict[str, Artifact] = {}
     for index, path in enumerate(SpecView.of(owner).artifact_paths):
         field = f"spec.artifacts.paths[{index}]"
-        start = "" if path.startswith("/") else WORK if has_workspace else SCRATCH
-        root, _, below = workspace_path(f"{start}/{path}".lstrip("/"), field).partition("/")
-        if f"/{root}" not in (SCRATCH, *([WORK] if has_workspace else ())):
+        whole = "/" + workspace_path(posixpath.join(working_dir, path).lstrip("/"), field)
+        if not (root := next((folder for folder in folders if contains(folder, whole)), None)):
             message = (
-                f"{field}: {quoted(path)} is not in {SCRATCH} or a workspace, and nothing else outlasts a witness."
+                f"{field}: {quoted(path)} is not in {SCRATCH}, a workspace or writableImagePaths, and nothing else "
+                "outlasts a witness."
             )
             raise TerminalError(Reason.INVALID_SPEC, f"{message} Write it to {SCRATCH}.")
-        artifact = Artifact(path=f"/{root}/{below}".removesuffix("/"), name=below or root)
+        artifact = Artifact(path=whole, name=whole[len(root) + 1 :] or posixpath.basename(root))
         if other := next((name for name in found if _overlap(name, artifact.name)), None):
             message = f"{field}: {quoted(path)} would land in the same place as {found[other].path}. List only one."
             raise TerminalError(Reason.INVALID_SPEC, message)

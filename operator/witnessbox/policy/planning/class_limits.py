@@ -108,6 +108,10 @@ def _excesses(request: SpecView, limits: Limits, default_image: str) -> Iterator
         if not allowed_commands.covers(limits.allowed_commands, entry):
             limit = f"limits.allowedCommands ({allowed_commands.describe(limits.allowed_commands)})"
             yield f"{request.field}.allowedCommands[{index}]", f"the command {entry}", limit
+    if contents.writable_image_paths and limits.allowed_commands is not None:
+        # A client could replace a library of an allowed program.
+        wanted = "writable folders in the image, as it limits the commands"
+        yield f"{request.field}.writableImagePaths", wanted, "defaults.writableImagePaths"
     for field, claim in _claims(contents):
         if not _listed(claim, limits.claim_names):
             yield f"{request.field}.{field}", f"the claim {claim}", _list_limit("claimNames", limits.claim_names)

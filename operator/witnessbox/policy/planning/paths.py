@@ -1,20 +1,15 @@
 """Checks and normalises the paths in a spec. Each function raises TerminalError, naming `field`, for a bad one."""
 
+import posixpath
+from collections.abc import Iterable
+
 from witnessbox.api.reasons import Reason
 from witnessbox.policy.errors import TerminalError
 from witnessbox.policy.quoting import quoted
 from witnessbox.wire.shared import pod_layout
 
 # /etc is here because the dynamic loader obeys /etc/ld.so.preload, also when it starts the supervisor.
-_SYSTEM_FOLDERS = ("/bin", "/dev", "/etc", "/lib", "/lib32", "/lib64", "/proc", "/run", "/sbin", "/sys", "/usr")
-_SYSTEM_LINKS = ("/var/run", "/var/lock")
-_OWN_FOLDERS = (
-    pod_layout.RUNTIME,
-    pod_layout.ENV_FILES,
-    pod_layout.WORK,
-    pod_layout.SCRATCH,
-    *pod_layout.MEMORY_FOLDERS,
-)
+_SYSTEM_FOLDERS = ("/bin", "/etc", "/lib", "/lib32", "/lib64", "/run", "/sbin", "/usr", "/var/run", "/var/lock")
 
 
 def workspace_path(path: str, field: str) -> str:
@@ -35,8 +30,25 @@ def outermost(paths: list[str], field: str) -> list[str]:
     return sorted(folder for folder in folders if not any(folder.startswith(f"{other}/") for other in folders))
 
 
-def mount_points(paths: list[str], field: str) -> list[str]:
-    """Normalises mount paths, which must not overlap each other, a system folder or a folder of the sandbox."""
+def working_dir(path: str | None, default: str, field: str) -> str:
+    """Returns the absolute path of the folder in which commands start. It may begin with ~, for the home folder."""
+    first, *rest = _parts(path or ".", field) or ["."]
+    start = "/" if path and path.startswith("/") else default
+    return posixpath.normpath(posixpath.join(start, pod_layout.HOME if first == "~" else first, *rest))
+
+
+def volume_mounts(paths: list[str], field: str) -> list[str]:
+    """Normalises the mount paths of volumes. Their contents are a tenant's, so they may replace no system folder."""
+    return _mount_points(paths, field, _SYSTEM_FOLDERS)
+
+
+def image_folders(paths: list[str], field: str, volumes: Iterable[str]) -> list[str]:
+    """Normalises writableImagePaths, which must not overlap the mount paths of `volumes`."""
+    return sorted(_mount_points(paths, field, volumes))
+
+
+def _mount_points(paths: list[str], field: str, excluded: Iterable[str]) -> list[str]:
+    """Normalises mount paths, which must not overlap each other, an excluded folder or a folder of the sandbox."""
     mounts: list[str] = []
     for path in paths:
         mount = "/" + "/".join(_parts(path, field))
@@ -44,11 +56,10 @@ def mount_points(paths: list[str], field: str) -> list[str]:
             raise TerminalError(
                 Reason.INVALID_SPEC, f"{field}: {quoted(path)} must be an absolute path without ':', such as /data."
             )
-        for taken in (*_SYSTEM_FOLDERS, *_SYSTEM_LINKS, *_OWN_FOLDERS, *mounts):
-            if _contains(taken, mount) or _contains(mount, taken):
-                raise TerminalError(
-                    Reason.INVALID_SPEC, f"{field}: {quoted(path)} overlaps {taken}. Choose another, such as /data."
-                )
+        if taken := pod_layout.first_overlap(mount, (*excluded, *pod_layout.RESERVED_FOLDERS, *mounts)):
+            raise TerminalError(
+                Reason.INVALID_SPEC, f"{field}: {quoted(path)} overlaps {taken}. Choose another, such as /data."
+            )
         mounts.append(mount)
     return mounts
 
@@ -60,7 +71,3 @@ def _parts(path: str, field: str) -> list[str]:
             Reason.INVALID_SPEC, f"{field}: {quoted(path)} has '..' or a control character. Write it without."
         )
     return parts
-
-
-def _contains(outer: str, inner: str) -> bool:
-    return f"{inner}/".startswith(f"{outer.rstrip('/')}/")

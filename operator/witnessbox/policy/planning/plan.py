@@ -8,20 +8,23 @@ from pydantic.alias_generators import to_camel
 
 from witnessbox.api.base import amount, seconds
 from witnessbox.api.dod import ISOLATION_BUILTIN
+from witnessbox.api.names import INSTALL_CONTAINER, PREPARE_CONTAINER
 from witnessbox.api.owner import Owner
 from witnessbox.api.reasons import Reason
 from witnessbox.api.sandbox_class import Defaults, Limits, SandboxClass, SandboxClassSpec
 from witnessbox.api.sandbox_spec import EnvVar, Resources, Workspace
 from witnessbox.api.status import FrozenPlan, LimitRangeBound
+from witnessbox.changes.paths import IMAGE_FILES
 from witnessbox.policy.errors import TerminalError
 from witnessbox.policy.network import egress
 from witnessbox.policy.planning import artifacts, paths, pod_metadata
 from witnessbox.policy.planning.class_limits import DEFAULT_MAX_TTL, check_allowed, check_size
+from witnessbox.policy.planning.limit_ranges import POD
 from witnessbox.policy.planning.pod_sizes import PodSizes
 from witnessbox.policy.planning.spec_view import SpecView
 from witnessbox.policy.quoting import quoted
 from witnessbox.wire.messages.core import Guard
-from witnessbox.wire.shared.pod_layout import RUNTIME_BYTES
+from witnessbox.wire.shared.pod_layout import RUNTIME_BYTES, SCRATCH, WORK
 
 _BUILT_IN = Resources(cpu="1", memory="512Mi", pids=256, tmp_size="64Mi", scratch_size="1Gi")
 _MINIMUM = Resources(cpu="10m", memory="32Mi", pids=8, tmp_size="1Mi", scratch_size="1Mi")
@@ -36,6 +39,8 @@ def freeze(
     runner_image: str,
     uid: int,
     bounds: Sequence[LimitRangeBound] = (),
+    *,
+    has_shared_quota: bool = False,
 ) -> FrozenPlan:
     """Applies the class to the owner's spec. Raises TerminalError for everything that can be refused without a pod."""
     request, defaults = SpecView.of(owner), sandbox_class.spec.defaults or Defaults()
@@ -47,20 +52,26 @@ def freeze(
     pod_metadata.check(sandbox_class.metadata.name, sandbox_class.spec)
     wanted = egress.rules_of(request.egress(defaults), f"{request.field}.egress")
     pools = [each for each in sandbox_class.spec.warm_pools or () if each.namespace == owner.metadata.namespace]
+    is_prepared = _has_sub_path_mounts(sandbox_class.spec)
+    has_tmp_size = any(each and each.tmp_size for each in (request.contents.resources, defaults.resources))
     frozen = FrozenPlan(
         image=request.contents.image or default_image,
         runner_image=runner_image,
         uid=uid,
         resources=_resources(request, sandbox_class.spec),
+        prepared=is_prepared or None,
+        tmp_on_disk=(is_prepared and not has_tmp_size) or None,
+        shared_quota=has_shared_quota or None,
         limit_ranges=list(bounds) or None,
         egress=egress.open_hosts(egress.narrowed(request.egress(defaults), wanted)) or None,
         allowed_commands=request.allowed_commands(sandbox_class.spec),
         sandbox_class=sandbox_class.spec.model_copy(update={"warm_pools": pools or None}).to_json(),
     )
     _check_workspace(plan := Plan.of(owner, frozen), request)
+    _check_image_paths(plan, request)
     if request.check:
         _check_beyond_tenants(plan, request)
-    artifacts.planned(owner, plan.workspace is not None)
+    artifacts.planned(owner, plan.working_dir, plan.lasting_folders)
     plan.check_sizes()
     return frozen
 
@@ -76,6 +87,8 @@ class Plan:
     env: list[EnvVar]
     workspace: Workspace | None
     writable_paths: list[str]
+    image_paths: list[str]  # writableImagePaths
+    working_dir: str
     claims_by_mount: dict[str, str]
     longest_life: float  # The class's limits.ttl, in seconds.
     wanted_life: float  # The spec's ttl or timeout, or its default, in seconds.
@@ -87,8 +100,12 @@ class Plan:
         workspace = given.workspace or defaults.workspace
         writable = (workspace and workspace.writable_paths) or []
         volumes = (defaults.volumes if given.volumes is None else given.volumes) or []
-        mounts = paths.mount_points([volume.mount_path for volume in volumes], f"{request.field}.volumes")
+        mounts = paths.volume_mounts([volume.mount_path for volume in volumes], f"{request.field}.volumes")
         claims = [volume.persistent_volume_claim.claim_name for volume in volumes]
+        # A class's folders describe its own image, and would be wrong for another.
+        of_image = defaults if frozen.image == (defaults.image or frozen.image) else Defaults()
+        in_image = of_image.writable_image_paths if given.writable_image_paths is None else given.writable_image_paths
+        start = WORK if workspace else SCRATCH
         longest = seconds((sandbox_class.limits or Limits()).ttl or DEFAULT_MAX_TTL)
         inherited = defaults if request.takes_ttl_and_command else Defaults()
         default_life = inherited.ttl or request.built_in_lifetime
@@ -100,6 +117,10 @@ class Plan:
             env=list({variable.name: variable for variable in [*(defaults.env or ()), *(given.env or ())]}.values()),
             workspace=workspace,
             writable_paths=paths.outermost(writable, f"{request.field}.workspace.writablePaths"),
+            image_paths=paths.image_folders(in_image or [], f"{request.field}.writableImagePaths", mounts),
+            working_dir=paths.working_dir(
+                given.working_dir or of_image.working_dir, start, f"{request.field}.workingDir"
+            ),
             claims_by_mount=dict(zip(mounts, claims, strict=True)),
             longest_life=longest,
             wanted_life=seconds(request.lifetime) if request.lifetime else min(seconds(default_life), longest),
@@ -121,8 +142,45 @@ class Plan:
         return self.writable_paths if SpecView.of(self.owner).stages_edits else []
 
     @property
-    def has_sidecar(self) -> bool:
+    def image_copies(self) -> dict[str, str]:
+        """The path of each of writableImagePaths inside its volume, which is also its path in a change."""
+        return {path: f"{IMAGE_FILES}{path}" if self.workspace else path[1:] for path in self.image_paths}
+
+    @property
+    def staged_image_copies(self) -> list[str]:
+        return list(self.image_copies.values()) if SpecView.of(self.owner).stages_edits else []
+
+    @property
+    def lasting_folders(self) -> list[str]:
+        """The folders whose files outlast a witness."""
+        return [SCRATCH, *([WORK] if self.workspace else ()), *self.image_paths]
+
+    @property
+    def needs_filling(self) -> bool:
+        """Whether the sidecar has a workspace to copy, or a baseline to save, before user code starts."""
+        return bool(self.workspace or self.staged_image_copies)
+
+    @property
+    def has_work_volume(self) -> bool:
         return bool(self.workspace or self.frozen.warm_pod)
+
+    @property
+    def needs_workspace_server(self) -> bool:
+        return self.has_work_volume or self.needs_filling
+
+    @property
+    def has_preparer(self) -> bool:
+        """Whether an init container prepares the folders. Otherwise a hook of the sidecar does, which is quicker.
+
+        The sidecar cannot see another image. It also adds to the pod's limits, which an init container does not.
+        """
+        is_bounded = self.frozen.shared_quota or any(each.type == POD for each in self.frozen.limit_ranges or ())
+        needs_init = self.has_installer or self.image_paths or (is_bounded and not self.needs_workspace_server)
+        return bool(self.frozen.prepared and needs_init)
+
+    @property
+    def has_sidecar(self) -> bool:
+        return self.needs_workspace_server or bool(self.frozen.prepared and not self.has_preparer)
 
     @property
     def has_installer(self) -> bool:
@@ -138,19 +196,21 @@ class Plan:
 
     @property
     def has_baseline_volume(self) -> bool:
-        return bool(self.staged_paths or (self.frozen.warm_pod and self.writable_paths))
+        has_writable = self.writable_paths or self.image_paths
+        return bool(self.staged_paths or self.staged_image_copies or (self.frozen.warm_pod and has_writable))
 
     @property
     def sizes(self) -> PodSizes:
-        # User code, the workspace, its clone and its baseline may each fill scratchSize. User code counts twice, as it
-        # can write past that size before the supervisor stops it.
-        shares = 2 + self.has_sidecar + self.has_clone_volume + self.has_baseline_volume
+        # User code, each copy, each baseline and a clone may each fill scratchSize. User code counts twice, as it can
+        # write past that size before the supervisor stops it.
+        copies = self.has_work_volume + bool(self.image_paths)
+        shares = 2 + copies * (1 + self.has_baseline_volume) + self.has_clone_volume
         return PodSizes(
             sandbox_class=self.sandbox_class,
             resources=self.frozen.resources,
             bounds=self.frozen.limit_ranges or (),
             has_sidecar=self.has_sidecar,
-            has_installer=self.has_installer,
+            init_containers=[INSTALL_CONTAINER] * self.has_installer + [PREPARE_CONTAINER] * self.has_preparer,
             disk_bytes=shares * self.scratch_bytes + self.has_installer * RUNTIME_BYTES,
         )
 
@@ -191,6 +251,21 @@ def _resources(request: SpecView, sandbox_class: SandboxClassSpec) -> Resources:
         if isinstance(value, int) and value > _LARGEST_NUMBER:
             raise TerminalError(Reason.INVALID_SPEC, f"{field}: {value} is more than any node has. Ask for less.")
     return Resources(**chosen)
+
+
+def _has_sub_path_mounts(sandbox_class: SandboxClassSpec) -> bool:
+    """A runtime with a kernel of its own may keep volumes inside its guest, out of the kubelet's sight."""
+    wanted = sandbox_class.sub_path_mounts
+    return sandbox_class.runtime_class_name is None if wanted is None else wanted
+
+
+def _check_image_paths(plan: Plan, request: SpecView) -> None:
+    if plan.image_paths and not plan.frozen.prepared:
+        raise TerminalError(
+            Reason.INVALID_SPEC,
+            f'{request.field}.writableImagePaths: class "{request.class_name}" does not say that its runtime can mount '
+            "them. Choose another class, or ask an administrator to set subPathMounts: true.",
+        )
 
 
 def _check_builtins(request: SpecView) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from witnessbox.api.names import INSTALL_CONTAINER, SANDBOX_CONTAINER, WORKSPACE_CONTAINER
+from witnessbox.api.names import SANDBOX_CONTAINER, WORKSPACE_CONTAINER
 from witnessbox.api.reasons import Reason
 from witnessbox.api.sandbox_class import Requests, SandboxClassSpec
 from witnessbox.api.sandbox_spec import Resources
@@ -26,7 +26,7 @@ class PodSizes:
     resources: Resources
     bounds: Sequence[LimitRangeBound]
     has_sidecar: bool
-    has_installer: bool
+    init_containers: Sequence[str]
     disk_bytes: int  # What the pod's volumes can hold together.
 
     def by_container(self) -> dict[str, dict[str, dict[str, str]]]:
@@ -35,7 +35,7 @@ class PodSizes:
         for resource in self._sized_resources():
             running = {SANDBOX_CONTAINER: self._sandbox(resource)}
             running |= {WORKSPACE_CONTAINER: self._helper(resource)} if self.has_sidecar else {}
-            init = {INSTALL_CONTAINER: self._helper(resource)} if self.has_installer else {}
+            init = {name: self._helper(resource) for name in self.init_containers}
             limit_ranges.fit([*running.values()], [*init.values()], *self._allowances(resource))
             unit = "m" if resource == CPU else ""
             for name, size in (running | init).items():
@@ -87,7 +87,8 @@ class PodSizes:
 
     def _refusal(self, field: str, resource: str, limit: int, room: range) -> str:
         rules = limit_ranges.describe(self.bounds, resource)
-        beside = " beside the workspace sidecar" if self.has_sidecar else ""
+        is_shared = self.has_sidecar and any(each.type == POD for each in self.bounds)
+        beside = " beside the workspace sidecar" if is_shared else ""
         if not room:
             return f"No sandbox fits this namespace{beside}, because {rules}. Ask an administrator to change that."
         advice = f"at least {_quantity(resource, room[0])}"

@@ -15,7 +15,6 @@ from witnessbox.sandbox.process.launcher import Launcher
 from witnessbox.sandbox.process.resource_usage import ResourceMonitor
 from witnessbox.wire.messages.commands import MAX_RECORD_BYTES, AppendRecord, Entry, EntryKind, Put, Remove
 from witnessbox.wire.messages.core import Action, Cause, Chunk, Done, Failed, Message
-from witnessbox.wire.shared.pod_layout import MEMORY_FOLDERS, writable_folders
 from witnessbox.wire.transport.channel import Channel, expect
 
 
@@ -25,7 +24,7 @@ class FileWriter:
     def __init__(self, launcher: Launcher, usage: ResourceMonitor) -> None:
         self._launcher = launcher
         self._usage = usage
-        self._roots = writable_folders(launcher.limits.writable_paths)
+        self._roots = launcher.folders.all
 
     async def put(self, _: Put, channel: Channel) -> Done:
         """Receive entries until Done. A file's Entry is followed by its Chunks and by a Done of its own."""
@@ -107,7 +106,7 @@ class FileWriter:
     def _reserve_space(self, resolved: ResolvedPath, size: int) -> None:
         """Refuse a write that would fill the disk. A full disk would end the whole sandbox."""
         self._launcher.control.raise_if_halted()
-        if not any(map(resolved.is_within, MEMORY_FOLDERS)) and not self._usage.reserve(size):
+        if not any(map(resolved.is_within, self._launcher.folders.in_memory)) and not self._usage.reserve(size):
             raise OSError(errno.ENOSPC, "It does not fit in resources.scratchSize. Remove files, or raise that")
 
     @contextmanager

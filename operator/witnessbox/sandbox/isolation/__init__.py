@@ -2,8 +2,7 @@
 
 A pod's spec only asks for isolation, and a runtime or a network plugin may not provide it. So before any user code
 runs, `guards` tries what user code must not be able to do, and `network_probe` tries the connections that the
-NetworkPolicy must block. Both only report what they saw. The operator decides whether the pod may be used.
+NetworkPolicy must block. They only report what they saw. The operator decides whether the pod may be used.
 
 While user code runs, `watch` goes on trying the canary, and the supervisor kills that code if it answers.
-`dns_sinkhole` records the names that the code tries to look up without the proxy.
 """

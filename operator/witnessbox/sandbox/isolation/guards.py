@@ -20,12 +20,13 @@ from witnessbox.sandbox.linux import landlock, user_namespaces
 from witnessbox.sandbox.linux.seccomp import PR_SET_DUMPABLE, libc, prctl
 from witnessbox.sandbox.process.connection_log import ConnectionLog, send_listener
 from witnessbox.sandbox.process.spawner import apply_limits
+from witnessbox.sandbox.writable_folders import WritableFolders
 from witnessbox.wire.messages.core import Guard
 from witnessbox.wire.messages.gateway import Collect
 from witnessbox.wire.messages.proof import Confine, GuardReport, Observation
 from witnessbox.wire.shared import supervisor_breaches
 from witnessbox.wire.shared.event_buffer import EventBuffer
-from witnessbox.wire.shared.pod_layout import LAUNCHER, MEMORY_FOLDERS, SCRATCH, WORK, writable_folders
+from witnessbox.wire.shared.pod_layout import LAUNCHER, SCRATCH, TMP_FOLDERS, WORK
 
 MESSAGE_QUEUES = "/dev/mqueue"
 _PTRACE_SEIZE = 0x4206  # Unlike PTRACE_ATTACH, it does not stop the process.
@@ -66,7 +67,7 @@ def observe(limits: Confine, status_at_start: dict[str, str]) -> GuardReport:
 
 def _check_filesystem(limits: Confine) -> list[str]:
     """Check that only the listed folders are writable, and that no service account token is mounted."""
-    meant_writable, found = {MESSAGE_QUEUES, *writable_folders(limits.writable_paths)}, mounts.mount_points()
+    meant_writable, found = {MESSAGE_QUEUES, *WritableFolders.of(limits).all}, mounts.mount_points()
     meant_read_only = {"/", WORK} - meant_writable  # The pod's spec says so, whatever the modes of their files are.
     breaches = [f"{path} is writable" for path in sorted(meant_read_only) if mounts.is_mounted_read_write(path)]
     others = sorted(found - meant_writable - meant_read_only)
@@ -178,7 +179,7 @@ def _is_supervisor_stopped() -> bool:
 def _check_landlock(_: Confine) -> list[str]:
     """Check that Landlock stops writes and programs that are not listed."""
     landlock.restrict([SCRATCH], programs=[])
-    unlisted = f"{MEMORY_FOLDERS[0]}/unlisted"
+    unlisted = f"{TMP_FOLDERS[0]}/unlisted"
     forbidden: dict[str, Callable[[], object]] = {
         "write to an unlisted folder": lambda: os.mkdir(unlisted),
         "make a program in memory": lambda: os.memfd_create("program"),

@@ -7,13 +7,27 @@ from collections.abc import Collection
 
 _KERNEL_FOLDERS = ("/proc", "/sys", "/dev")
 _MAX_ENTRIES = 10_000
+# Where containerd, CRI-O and Docker keep a folder that they make for one container, and remove with it.
+_IMAGE_VOLUME = re.compile(
+    r"/containers/[0-9a-f]{64}/volumes/[0-9a-f]{64}$|/[0-9a-f]{64}/userdata/mounts/|/volumes/[0-9a-f]{64}/_data$"
+)
 
 
 def mount_points() -> set[str]:
     """Return the path of each mount in this container."""
+    return set(_sources_by_mount())
+
+
+def image_volumes() -> list[str]:
+    """Return the paths at which the runtime has mounted a folder for a VOLUME line of the image."""
+    return [mount for mount, source in _sources_by_mount().items() if _IMAGE_VOLUME.search(source)]
+
+
+def _sources_by_mount() -> dict[str, str]:
+    """Return the path, inside its file system, of what is mounted last at each mount point."""
     with open("/proc/self/mountinfo", errors="surrogateescape") as lines:
-        escaped = [line.split(" ")[4] for line in lines]
-    return {re.sub(r"\\([0-7]{3})", lambda match: chr(int(match[1], 8)), path) for path in escaped}
+        pairs = [line.split(" ")[3:5] for line in lines]
+    return {re.sub(r"\\([0-7]{3})", lambda match: chr(int(match[1], 8)), mount): source for source, mount in pairs}
 
 
 def is_mounted_read_write(path: str) -> bool:

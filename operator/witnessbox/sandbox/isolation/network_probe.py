@@ -8,6 +8,8 @@ import asyncio
 import time
 from dataclasses import replace
 
+from witnessbox.sandbox.egress.loopback_hosts import LoopbackHosts
+from witnessbox.sandbox.isolation import loopback_probe
 from witnessbox.sandbox.isolation.gateway_pod import GatewayPod, ask_addresses
 from witnessbox.sandbox.isolation.interfaces import family_of, interfaces, unprobed
 from witnessbox.wire.messages.core import Action
@@ -81,16 +83,21 @@ async def _reaches_proxy(gateway: GatewayPod) -> bool:
     return all([(await Probe(each).result(_PROXY_SECONDS)).reached for each in gateway.proxies])
 
 
-async def try_targets(request: TryTargets, events: EventBuffer) -> Tried:
-    """Try each target of the full proof, and record the direct attempts in the audit."""
+async def try_targets(request: TryTargets, events: EventBuffer, hosts: LoopbackHosts) -> Tried:
+    """Try each target of the full proof, and record the direct attempts. The other routes record their own."""
 
     async def attempt(target: Target) -> Attempt:
         if target.route == "proxy":
-            return await through_proxy(target, request.proxy_url)  # The gateway records these itself.
+            return await through_proxy(target, request.proxy_url)
+        if target.route == "loopback":
+            return await loopback_probe.connect(target, hosts)
+        if target.route == "lookup":
+            return await loopback_probe.look_up(target)
         seen = await Probe(target, request.sandbox_id).result(_FULL_PROOF_SILENCE_SECONDS)
         if seen.reached is not None and not events.sealed:
             action, protocol = Action.ALLOWED if seen.reached else Action.BLOCKED, target.protocol
             events.add(action, "IsolationProof", host=target.host, port=target.port, protocol=protocol)
         return seen
 
+    hosts.proxy_url = request.proxy_url
     return Tried(await asyncio.gather(*map(attempt, request.targets)))

@@ -5,10 +5,9 @@ from collections.abc import Mapping, Sequence
 
 from witnessbox.sandbox.process import executables
 from witnessbox.wire.messages.core import Cause, Failed
-from witnessbox.wire.shared.pod_layout import MEMORY_FOLDERS, SCRATCH, WORK
+from witnessbox.wire.shared.pod_layout import WORK, contains
 
 _LOADER_VARIABLES = ("LD_PRELOAD", "LD_AUDIT", "LD_LIBRARY_PATH")
-_USER_FOLDERS = (WORK, SCRATCH, *MEMORY_FOLDERS)
 
 
 class Allowlist:
@@ -18,10 +17,11 @@ class Allowlist:
     PATH, and never in a PATH that user code has set.
     """
 
-    def __init__(self, entries: Sequence[str], image_path: str, workdir: str) -> None:
+    def __init__(self, entries: Sequence[str], image_path: str, workdir: str, writable: Sequence[str]) -> None:
         self._entries = [entry.split() for entry in entries if entry.split()]
         self._workdir = workdir
-        self._folders = [folder for folder in image_path.split(":") if _is_image_folder(folder)]
+        self._user_folders = [WORK, *writable]
+        self._folders = [folder for folder in image_path.split(":") if self._is_in_image(folder)]
 
     def admit(self, argv: Sequence[str], found: str | None, own_env: Mapping[str, str]) -> str | None:
         """Return the path to execute for this command, or raise Failed if the command is not allowed.
@@ -53,22 +53,24 @@ class Allowlist:
         )
 
     def executables(self) -> set[str]:
-        """Return the files that Landlock must allow to execute: the listed programs and their interpreters."""
-        listed = filter(None, {self._find(words[0]) for words in self._entries})
-        return {each for path in listed for each in executables.with_interpreters(path, self._folders)}
+        """Return the files that Landlock must allow to execute: the listed programs, their interpreters and their
+        private helpers."""
+        listed = {path for words in self._entries if (path := self._find(words[0]))}
+        allowed = {each for path in listed for each in executables.with_interpreters(path, self._folders)}
+        folders = (each for path in listed if self._is_in_image(path) for each in executables.helper_folders(path))
+        return allowed.union(*map(executables.files_in, filter(self._is_in_image, folders)))
 
     def _find(self, word: str) -> str | None:
         return executables.find(word, self._folders, self._workdir)
 
+    def _is_in_image(self, path: str) -> bool:
+        """Return whether a path belongs to the image, so that user code cannot change it.
 
-def _is_image_folder(folder: str) -> bool:
-    """Return whether a folder of PATH belongs to the image, so that user code cannot change it.
-
-    It checks the path as written as well as the resolved path. A link that user code owns could point into the image
-    now, and elsewhere later.
-    """
-    forms = (f"{os.path.normpath(folder)}/", f"{os.path.realpath(folder)}/")
-    return folder.startswith("/") and not any(form.startswith(f"{other}/") for form in forms for other in _USER_FOLDERS)
+        It checks the path as written as well as the resolved path. A link that user code owns could point into the
+        image now, and elsewhere later.
+        """
+        forms = (os.path.normpath(path), os.path.realpath(path))
+        return path.startswith("/") and not any(contains(each, form) for form in forms for each in self._user_folders)
 
 
 def _resolve_parent(path: str) -> str:

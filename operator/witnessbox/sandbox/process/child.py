@@ -8,6 +8,7 @@ import termios
 from collections.abc import Callable
 from contextlib import suppress
 
+from witnessbox.sandbox.process.process_table import groups_started_by
 from witnessbox.wire.messages.commands import Window
 
 OutputSink = Callable[[bool, bytes], None]  # Called with is_stderr and the data.
@@ -103,7 +104,7 @@ class ChildProcess:
 
     def signal(self, number: int) -> None:
         """Send a signal to the process and its descendants."""
-        for group in _process_groups(self.pid):
+        for group in groups_started_by(self.pid):
             with suppress(OSError):
                 os.killpg(group, number)
 
@@ -132,21 +133,3 @@ class ChildProcess:
         os.close(descriptor)
         if not self._outputs.pop(descriptor):
             self._stdout_closed.set()
-
-
-def _process_groups(leader: int) -> set[int]:
-    """Return the process groups in the leader's session, and in all sessions that were started from it.
-
-    Signalling the leader's own group is not enough, because an interactive shell gives each job a separate group.
-    """
-    processes: dict[int, tuple[int, int, int]] = {}
-    for name in filter(str.isdecimal, os.listdir("/proc")):
-        with suppress(OSError, ValueError), open(f"/proc/{name}/stat", "rb") as stat:
-            parent, group, session = map(int, stat.read().rpartition(b")")[2].split()[1:4])
-            processes[int(name)] = parent, group, session
-    sessions, found = set[int](), {leader}
-    while not found <= sessions:
-        sessions |= found
-        members = {pid for pid, (_, _, session) in processes.items() if session in sessions}
-        found = {session for parent, _, session in processes.values() if parent in members}
-    return {leader, *(group for _, group, session in processes.values() if session in sessions)}

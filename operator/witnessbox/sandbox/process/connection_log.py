@@ -17,7 +17,7 @@ import resource
 import select
 import socket
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
@@ -26,6 +26,7 @@ from witnessbox.sandbox.linux import seccomp
 from witnessbox.sandbox.linux.seccomp import JUMP_IF_EQUAL, LOAD, RETURN, argument
 from witnessbox.wire.messages.core import Action
 from witnessbox.wire.shared.event_buffer import EventBuffer
+from witnessbox.wire.shared.host_patterns import is_own_address
 
 
 class _SyscallNumbers(NamedTuple):
@@ -56,7 +57,15 @@ _Destination = tuple[str, int]
 class ConnectionLog:
     """Answers the seccomp notifications. It allows only the pod's own addresses and the proxy."""
 
-    def __init__(self, events: EventBuffer, own_address: str, proxy: _Destination | None = None) -> None:
+    def __init__(
+        self,
+        events: EventBuffer,
+        own_address: str,
+        proxy: _Destination | None = None,
+        refuses_local: Callable[[str, int], bool] = lambda _address, _port: False,
+    ) -> None:
+        """`refuses_local` is asked about TCP connections that stay in the pod, and records its own refusals."""
+        self._refuses_local = refuses_local
         self._events = events
         self._own_address = own_address
         self._proxy = proxy
@@ -79,9 +88,11 @@ class ConnectionLog:
         with suppress(FileNotFoundError):  # The caller was killed or interrupted, so its call did nothing.
             fcntl.ioctl(listener, _RECEIVE, notification := bytearray(_NOTIFICATION.size))
             identifier, thread, call, *arguments = _NOTIFICATION.unpack(notification)
-            refused = self._first_refused(thread, call, arguments)
-            protocol = _protocol(thread, arguments[0]) if refused else None
-            error, flags = (-errno.EACCES, 0) if refused else (0, _CONTINUE)
+            destinations = _read_destinations(thread, call, arguments)
+            refused = next((each for each in destinations if not self._is_allowed(each)), None)
+            protocol = _protocol(thread, arguments[0]) if destinations else None
+            must_fail = refused or (protocol == "TCP" and self._refuses_local(*destinations[0]))
+            error, flags = (-errno.EACCES, 0) if must_fail else (0, _CONTINUE)
             fcntl.ioctl(listener, _RESPOND, _RESPONSE.pack(identifier, 0, error, flags))
             if refused:
                 self._events.add(
@@ -94,21 +105,8 @@ class ConnectionLog:
             asyncio.get_running_loop().remove_reader(listener)
             os.close(listener)
 
-    def _first_refused(self, thread: int, call: int, arguments: list[int]) -> _Destination | None:
-        """Return the first destination of the call that is not allowed, or None if all are."""
-        try:
-            with open(f"/proc/{thread}/mem", "rb", buffering=0) as memory:
-                destinations = list(_destinations(memory.fileno(), call, arguments))
-        except (OSError, OverflowError, struct.error):
-            # The memory is unreadable, as it is for a program that is executable but not readable. Refuse the call, or
-            # hiding the address would be a way to avoid the log.
-            return "unknown", 0
-        return next((each for each in destinations if not self._is_allowed(each)), None)
-
     def _is_allowed(self, destination: _Destination) -> bool:
-        address = ipaddress.ip_address(destination[0])
-        is_local = address.is_loopback or address.is_unspecified or destination[0] == self._own_address
-        return is_local or destination == self._proxy
+        return is_own_address(destination[0], self._own_address) or destination == self._proxy
 
 
 def send_listener(channel: socket.socket) -> None:
@@ -169,6 +167,16 @@ def _filter(calls: _SyscallNumbers, exempt_fd: int) -> list[seccomp.FilterLine]:
         "allow",
         (RETURN, seccomp.ALLOW),
     ]
+
+
+def _read_destinations(thread: int, call: int, arguments: list[int]) -> list[_Destination]:
+    try:
+        with open(f"/proc/{thread}/mem", "rb", buffering=0) as memory:
+            return list(_destinations(memory.fileno(), call, arguments))
+    except (OSError, OverflowError, struct.error):
+        # The memory is unreadable, as it is for a program that is executable but not readable. The call must be
+        # refused, or hiding the address would be a way to avoid the log.
+        return [("unknown", 0)]
 
 
 def _destinations(memory: int, call: int, arguments: list[int]) -> Iterator[_Destination]:

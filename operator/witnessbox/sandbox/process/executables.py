@@ -9,6 +9,7 @@ from contextlib import suppress
 _SHELL_SYNTAX = re.compile(r"""[|&;<>()$`\\*?\[\]{}~#!'"\r\n]|^\s*\w+=""")
 _QUOTED = re.compile(r"""'[^']*'|"[^"$`\\]*\"""")
 _WORD = re.compile(rf"(?:{_QUOTED.pattern}|[^ \t'\"]+)++")
+_HELPER_FOLDERS = ("libexec/{}", "libexec/{}-core", "lib/{}-core")
 _PT_INTERP = 3
 _HEAD_BYTES = 4096
 _MAX_INTERPRETER_DEPTH = 5  # The kernel's own limit.
@@ -41,6 +42,19 @@ def with_interpreters(path: str, folders: list[str], depth: int = _MAX_INTERPRET
     for word in _interpreters(path) if depth else ():
         if found := find(word, folders, "/"):
             yield from with_interpreters(found, folders, depth - 1)
+
+
+def helper_folders(path: str) -> list[str]:
+    """Return where a program such as git may keep the helpers that only it starts."""
+    folder, name = os.path.split(os.path.realpath(path))
+    return [os.path.join(os.path.dirname(folder), each.format(name)) for each in _HELPER_FOLDERS]
+
+
+def files_in(folder: str) -> list[str]:
+    """Return the files of a folder, if it exists. Links are left out, as one could lead to any other program."""
+    with suppress(OSError), os.scandir(folder) as entries:
+        return [entry.path for entry in entries if entry.is_file(follow_symlinks=False)]
+    return []
 
 
 def _interpreters(path: str) -> list[str]:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from witnessbox.sandbox.environment import base_environment, given_environment
+from witnessbox.sandbox.environment import base_environment, given_environment, image_path
 from witnessbox.sandbox.linux import landlock
 from witnessbox.sandbox.process import executables
 from witnessbox.sandbox.process.allowlist import Allowlist
@@ -15,11 +15,13 @@ from witnessbox.sandbox.process.child import ChildProcess, OutputSink
 from witnessbox.sandbox.process.masking import Secrets
 from witnessbox.sandbox.process.run_control import RunControl
 from witnessbox.sandbox.process.spawner import ProcessSpec, Spawner
+from witnessbox.sandbox.writable_folders import WritableFolders
 from witnessbox.wire.messages.commands import Window
 from witnessbox.wire.messages.core import Action, Cause, Failed, Start
 from witnessbox.wire.messages.proof import Confine
 from witnessbox.wire.shared.event_buffer import EventBuffer
-from witnessbox.wire.shared.pod_layout import HOME, writable_folders
+from witnessbox.wire.shared.pod_layout import HOME
+from witnessbox.wire.shared.root_hints import NEVER_ROOT, ROOT_PROGRAMS
 
 
 @dataclass
@@ -36,6 +38,7 @@ class Command:
     override_env: Mapping[str, str] = field(default_factory=dict)  # These override the resource's env.
     terminal: Window | None = None
     merges_stderr: bool = False
+    is_lasting: bool = False  # It and its descendants outlast the end of a step.
     is_script: bool = False  # Its arguments name a temporary file, so they say nothing of what runs.
 
 
@@ -57,8 +60,10 @@ class Launcher:
         self.events = events
         self.control = control
         self._has_landlock = has_landlock
-        self._base_env = base_environment(job)
+        self.folders = WritableFolders.of(limits)
         self._given_env = given_environment(job)
+        self._home = self._given_env.get("HOME") or HOME
+        self._base_env = base_environment(job, limits.address, self._home)
         self.secrets = Secrets(self._given_env.get(name, "") for name in job.secret_names)
 
     async def start(self, command: Command, sink: OutputSink) -> ChildProcess:
@@ -75,8 +80,7 @@ class Launcher:
     def absolute(self, path: str) -> str:
         """Return where a user's path leads. It may start in the working directory, or with `~` in HOME."""
         first, _, rest = path.partition("/")
-        home = self._given_env.get("HOME") or HOME
-        return os.path.join(self.job.workdir, f"{home}/{rest}" if first == "~" else path)
+        return os.path.join(self.job.workdir, f"{self._home}/{rest}" if first == "~" else path)
 
     def env_and_cwd(self, command: Command) -> tuple[dict[str, str], str]:
         """Return the environment and the working directory that the command would get."""
@@ -94,7 +98,7 @@ class Launcher:
         argv = command.argv or executables.split_line(command.line, folders, cwd)
         path, subject, allowed = executables.find(argv[0], folders, cwd), command.name or argv[0], None
         if self.control.allowed_commands is not None:
-            allowlist = Allowlist(self.control.allowed_commands, os.environ.get("PATH", os.defpath), self.job.workdir)
+            allowlist = Allowlist(self.control.allowed_commands, image_path(), self.job.workdir, self.folders.all)
             try:
                 path = allowlist.admit(argv, path, self._own_env(command))
             except Failed:
@@ -105,16 +109,20 @@ class Launcher:
             os.stat(f"{cwd}/.")  # Fails just as chdir would.
         except OSError as error:
             problem = f"Its workdir {cwd!r:.100} is not a folder that it can enter."
+            if isinstance(error, PermissionError):
+                problem += " A sandbox is never root, so the image must make it readable by all."
             raise Failed(Cause.CANNOT_START, problem, error.errno) from None
         if path is None:
             problem = f"There is no program {argv[0]!r:.100}. Check its name, or use an image that has it."
+            if argv[0] in ROOT_PROGRAMS:
+                problem = f"There is no program {argv[0]!r}, and it would not work. {NEVER_ROOT}"
             raise Failed(Cause.CANNOT_START, problem, errno.ENOENT)
         # Record the command before it starts, so that the audit can never miss one.
         self._record(Action.EXECUTED, command.kind, subject, command)
-        restrict = partial(landlock.restrict, writable_folders(self.limits.writable_paths), allowed)
-        return ProcessSpec(
-            path, argv, env, cwd, restrict if self._has_landlock else None, command.terminal, command.merges_stderr
-        )
+        restrict = partial(landlock.restrict, self.folders.all, allowed)
+        spec = ProcessSpec(path, argv, env, cwd, restrict if self._has_landlock else None, command.terminal)
+        spec.merges_stderr, spec.is_lasting = command.merges_stderr, command.is_lasting
+        return spec
 
     def _record(self, action: Action, reason: str, subject: str, command: Command) -> None:
         if command.is_script:

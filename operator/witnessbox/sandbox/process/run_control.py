@@ -24,10 +24,11 @@ class RunControl:
         """The entries of allowedCommands, or None if any command may run."""
         return self._allowed.commands
 
-    def allow(self, request: Allow) -> None:
-        """Replace the allowed commands, unless the request is older than the one in force."""
+    def allow(self, request: Allow) -> bool:
+        """Replace the allowed commands, unless the request is older than the one in force. Return whether it counts."""
         if request.generation >= self._allowed.generation:
             self._allowed = request
+        return self._allowed is request
 
     def raise_if_halted(self) -> None:
         if self.halted.done():

@@ -16,15 +16,18 @@ import termios
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from witnessbox.sandbox.linux.fork import fork, reset_signals
+from witnessbox.sandbox.linux.seccomp import prctl
 from witnessbox.sandbox.process.child import ChildProcess, OutputSink
 from witnessbox.sandbox.process.connection_log import ConnectionLog, send_listener
+from witnessbox.sandbox.process.process_table import descendants_except
 from witnessbox.wire.messages.commands import Window
 from witnessbox.wire.messages.proof import Confine
 
 _EXEC_SECONDS = 10
+_PR_SET_CHILD_SUBREAPER = 36
 
 
 @dataclass
@@ -38,6 +41,7 @@ class ProcessSpec:
     restrict: Callable[[], None] | None = None
     terminal: Window | None = None
     merges_stderr: bool = False
+    is_lasting: bool = False
 
 
 def apply_limits(limits: Confine) -> None:
@@ -56,6 +60,7 @@ class Spawner:
         self.connection_log: ConnectionLog | None = None
         self.started = 0  # The number of processes that were ever started.
         self._running: dict[int, ChildProcess] = {}
+        self._lasting: set[int] = set()
 
     async def spawn(self, spec: ProcessSpec, limits: Confine, sink: OutputSink) -> ChildProcess:
         """Start a process, and return once it has called exec. Raise OSError if it did not get that far."""
@@ -68,6 +73,7 @@ class Spawner:
                 for descriptor in (*child.child_fds, child_socket.detach()):
                     os.close(descriptor)
             self._running[child.pid] = child
+            self._lasting |= {child.pid} if spec.is_lasting else set()
             self.started += 1
             async with asyncio.timeout(_EXEC_SECONDS):
                 await self._wait_for_exec(parent_socket)
@@ -90,10 +96,23 @@ class Spawner:
                 return False
             if pid == 0:
                 return True
+            self._lasting.discard(pid)
             if child := self._running.pop(pid, None):
                 code = os.waitstatus_to_exitcode(status)
                 # Like a shell, report a signal as 128 plus its number.
                 child.exited.set_result(code if code >= 0 else 128 - code)
+
+    async def kill_leftovers(self, halted: asyncio.Future[Any]) -> None:
+        """As `kill_all`, but spare the lasting processes and their descendants, unless the work is halted."""
+        # A process that forks and exits cannot hide from the scan: until it is reaped here, it is found as a zombie.
+        while self.reap() and self._lasting and not halted.done():
+            if not (leftovers := descendants_except(self._lasting)):
+                return
+            for pid in leftovers:
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+            await asyncio.sleep(0.001)
+        await self.kill_all()
 
     async def kill_all(self) -> None:
         """Kill every other process in the container, and wait until they are gone."""
@@ -119,6 +138,8 @@ class Spawner:
                 os.dup2(descriptor, number)
             if spec.merges_stderr:
                 os.dup2(1, 2)
+            if spec.is_lasting:  # Its orphans then stay its descendants, and can be told from those of other steps.
+                prctl(_PR_SET_CHILD_SUBREAPER, 1)
             if spec.terminal:
                 fcntl.ioctl(0, termios.TIOCSCTTY, 0)
             for descriptor in set(map(int, os.listdir("/proc/self/fd"))) - {0, 1, 2, report.fileno()}:

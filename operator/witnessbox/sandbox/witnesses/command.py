@@ -5,7 +5,7 @@ import json
 import os
 
 from witnessbox.wire.messages.core import Cause, Failed, Witness
-from witnessbox.wire.shared.pod_layout import MEMORY_FOLDERS
+from witnessbox.wire.shared.pod_layout import TMP_FOLDERS
 
 # Each language's interpreter, and the extension of its script files.
 LANGUAGES = {"python": ("python3", ".py"), "node": ("node", ".js"), "bash": ("bash", ".sh"), "shell": ("sh", ".sh")}
@@ -36,7 +36,7 @@ def _script_command(witness: Witness) -> list[str]:
     if not witness.code:
         raise Failed(Cause.CANNOT_START, "It has no code. Give it `code` or `code_ref`.")
     interpreter, extension = LANGUAGES[witness.language]
-    path = f"{MEMORY_FOLDERS[0]}/witness-{os.urandom(4).hex()}{extension}"
+    path = f"{TMP_FOLDERS[0]}/witness-{os.urandom(4).hex()}{extension}"
     with open(path, "xb") as script:
         # Remove the byte order mark and the CRLF line endings of Windows editors, which break shells.
         script.write(witness.code.removeprefix("\ufeff").replace("\r\n", "\n").encode())

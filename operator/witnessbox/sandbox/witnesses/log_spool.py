@@ -4,12 +4,12 @@ import asyncio
 import hashlib
 import json
 import os
-from collections import deque
 from contextlib import suppress
 
+from witnessbox.sandbox.witnesses.log_tail import LogTail
 from witnessbox.wire.messages.core import Cause, Failed, LogPiece, ReadLog, WitnessId
 from witnessbox.wire.messages.evidence import Case
-from witnessbox.wire.shared.log_format import MAX_OUTPUT_BYTES, TAIL_BYTES, FrameKind, frame
+from witnessbox.wire.shared.log_format import MAX_OUTPUT_BYTES, FrameKind, frame
 
 _PIECE_BYTES = 512 * 1024
 _FRAME_BYTES = 64 * 1024
@@ -26,8 +26,7 @@ class LogSpool:
         self._most_size = 2 * limit + _FRAME_BYTES  # Output that changes stream at every byte is mostly headers.
         self._hash = hashlib.sha256()
         self._open_kind, self._open_frame = FrameKind.STDOUT, bytearray()
-        self._tail: deque[tuple[FrameKind, bytes]] = deque()
-        self._tail_bytes = self._cut_before_tail = 0
+        self._tail = LogTail()
         self._problem: str | None = None
         self._has_ended = False
         self._has_data, self._is_worth_sending = asyncio.Event(), asyncio.Event()
@@ -45,6 +44,12 @@ class LogSpool:
         self._end_step()
         self._append(FrameKind.STEP, json.dumps({"index": index, "name": step.name, "capsule": step.capsule}).encode())
 
+    def resume_step(self, index: int, step: WitnessId, later_output: LogTail) -> None:
+        """Add what a background step wrote while other steps had their turn."""
+        if any(later_output.frames()):
+            self.begin_step(index, step)
+            self._tail = later_output
+
     def write(self, is_stderr: bool, data: bytes) -> None:
         kind, room = FrameKind.STDERR if is_stderr else FrameKind.STDOUT, self._room
         if kept := data[:room]:
@@ -54,7 +59,7 @@ class LogSpool:
             self._open_frame += kept
             self._has_data.set()
         if rest := data[room:]:
-            self._add_to_tail(kind, rest)
+            self._tail.add(is_stderr, rest)
 
     def add_cases(self, cases: list[Case]) -> None:
         """They count as output, and are left out if the log has no room for them."""
@@ -88,27 +93,12 @@ class LogSpool:
         is_last = self._has_ended and not self._problem and request.offset + len(data) >= self._size
         return LogPiece(data, self._hash.hexdigest() if is_last else None, self._cut_bytes)
 
-    def _add_to_tail(self, kind: FrameKind, data: bytes) -> None:
-        if self._tail and self._tail[-1][0] is kind and len(self._tail[-1][1]) < _FRAME_BYTES // 16:
-            data, self._tail_bytes = self._tail[-1][1] + data, self._tail_bytes - len(self._tail.pop()[1])
-        self._tail.append((kind, data))
-        self._tail_bytes += len(data)
-        while self._tail_bytes > TAIL_BYTES or len(self._tail) > TAIL_BYTES // 16:
-            first_kind, first = self._tail.popleft()
-            dropped = min(len(first), max(self._tail_bytes - TAIL_BYTES, 0) or len(first))
-            if first[dropped:]:
-                self._tail.appendleft((first_kind, first[dropped:]))
-            self._tail_bytes -= dropped
-            self._cut_before_tail += dropped
-
     def _end_step(self) -> None:
         self._close_frame()
-        if self._cut_before_tail:
-            self._append(FrameKind.CUT, b"%d" % self._cut_before_tail)
-        while self._tail:
-            self._append(*self._tail.popleft())
-        self._cut_bytes += self._cut_before_tail
-        self._tail_bytes = self._cut_before_tail = 0
+        for kind, data in self._tail.frames():
+            self._append(kind, data)
+        self._cut_bytes += self._tail.cut_bytes
+        self._tail = LogTail()
 
     def _close_frame(self) -> None:
         if self._open_frame:

@@ -1,18 +1,20 @@
 """Runs the pod's job: the setup steps, and then the witnesses or the Sandbox's command."""
 
+import asyncio
 import json
 import os
-import time
 from collections.abc import Callable
 from dataclasses import replace
 
 from witnessbox.sandbox.directories import empty
+from witnessbox.sandbox.egress.loopback_hosts import LoopbackHosts
 from witnessbox.sandbox.isolation.guards import MESSAGE_QUEUES
 from witnessbox.sandbox.process.child import OutputSink
 from witnessbox.sandbox.process.launcher import Command, Launcher
 from witnessbox.sandbox.process.masking import Secrets
 from witnessbox.sandbox.process.resource_usage import ResourceMonitor
 from witnessbox.sandbox.witnesses import requirements
+from witnessbox.sandbox.witnesses.background import BackgroundStep
 from witnessbox.sandbox.witnesses.command import command_of, digest_of
 from witnessbox.sandbox.witnesses.container_log import ContainerLog
 from witnessbox.sandbox.witnesses.declared_result import Declaration, DeclarationReader, deferral_in
@@ -36,16 +38,23 @@ from witnessbox.wire.messages.core import (
     WitnessId,
 )
 from witnessbox.wire.messages.evidence import Case
-from witnessbox.wire.shared.pod_layout import MEMORY_FOLDERS
+from witnessbox.wire.shared.pod_layout import SHARED_MEMORY, TMP_FOLDERS
+from witnessbox.wire.shared.root_hints import root_hint
 from witnessbox.wire.transport.codec import encode
 
 _VERDICT_WORDS = ("FAIL", "ERROR", "SKIP")
+_TEMPORARY = (*TMP_FOLDERS, SHARED_MEMORY, MESSAGE_QUEUES)
 
 
 class WitnessRunner:
     """Runs the steps one at a time, and records the outcome of each."""
 
-    def __init__(self, launcher: Launcher, usage: ResourceMonitor, results: ResultLog, spool: LogSpool) -> None:
+    def __init__(
+        self, launcher: Launcher, usage: ResourceMonitor, results: ResultLog, spool: LogSpool, hosts: LoopbackHosts
+    ) -> None:
+        self._hosts = hosts
+        self._background: list[tuple[BackgroundStep, WitnessId]] = []
+        self._budget = OutputBudget(streams=0, already_used=0)
         self._launcher = launcher
         self._monitor = StepMonitor(launcher, usage)
         self._results = results
@@ -74,44 +83,56 @@ class WitnessRunner:
             await self._monitor.monitor_usage()
             return self._halted.result()
 
-        budget = OutputBudget(streams=2 * len(steps), already_used=len(encode(planned)))
+        self._budget = OutputBudget(streams=2 * len(steps), already_used=len(encode(planned)))
         for index, step in enumerate(steps):
             is_setup = index < len(setup)
             if not await self._control.wait_for_stage(stage=min(index, len(setup))):
                 break
             self._results.show(Began(index, ids[index]))
             self._spool.begin_step(index, ids[index])
-            outcome = Outcome(index, exit_code=0) if step.is_builtin else await self._run_step(index, step, budget)
+            self._hosts.step_rules = step.egress
+            if step.is_background:
+                outcome = await self._start_in_background(index, step, ids[index])
+            else:
+                outcome = Outcome(index, exit_code=0) if step.is_builtin else await self._run_step(index, step)
+            self._hosts.step_rules = []
             self._results.record(outcome)
             if is_setup and (outcome.failure or outcome.exit_code):
                 return _setup_failure(step, outcome)
-            # Do not let one step's temporary files affect the next step, or use up its memory.
-            for folder in filter(os.path.isdir, (*MEMORY_FOLDERS, MESSAGE_QUEUES)):
+            # Do not let one step's temporary files affect the next. But a server keeps its sockets and memory there.
+            for folder in filter(os.path.isdir, () if self._background else _TEMPORARY):
                 empty(folder)
+        if self._background:
+            self._launcher.spawner.reap()
+            await asyncio.sleep(0)  # Lets a server that has just exited halt the work.
         return self._halted.result() if self._halted.done() else None
+
+    def finish_background(self) -> list[Outcome]:
+        """Return the last outcome of each background step. Call this after all user code was killed."""
+        outcomes = []
+        for server, identity in self._background:
+            outcomes.append(server.output.added_to(server.finish(), self._budget.take))
+            if server.output.later:
+                self._spool.resume_step(server.index, identity, server.output.later)
+        return outcomes
+
+    async def _start_in_background(self, index: int, step: Witness, identity: WitnessId) -> Outcome:
+        output = StepOutput(index, self._launcher.secrets, self._results, self._spool, self._container_log)
+        self._background.append((server := BackgroundStep(index, step, output, self._launcher), identity))
+        command = Command("Setup", step.command or [""], name=step.name, is_lasting=True)
+        return output.added_to(await server.start(command, self._monitor), self._budget.excerpt)
 
     async def _load_capsules(self, query: CapsuleQuery) -> LoadedCapsules:
         on_timeout = Failure(Cause.INVALID_CAPSULE, f"Reading the capsules took over {PARSER_SECONDS} s. Select fewer.")
         return await self._monitor.run_parser("load-capsules", json.dumps(vars(query)), LoadedCapsules, on_timeout)
 
-    async def _run_step(self, index: int, witness: Witness, budget: OutputBudget) -> Outcome:
+    async def _run_step(self, index: int, witness: Witness) -> Outcome:
         output = StepOutput(index, self._launcher.secrets, self._results, self._spool, self._container_log)
-        stdout, stderr, reader = output.stdout, output.stderr, DeclarationReader()
-        unmasked_stderr = OutputCapture()
+        reader, unmasked_stderr = DeclarationReader(), OutputCapture()
         kind = "Setup" if index < len(self._job.setup) else "Witness" if self._job.is_run else "Command"
 
-        def with_output(outcome: Outcome, shorten: Callable[[OutputCapture], str]) -> Outcome:
-            return replace(
-                outcome,
-                stdout=shorten(stdout),
-                stderr=shorten(stderr),
-                stdout_bytes=stdout.total,
-                stderr_bytes=stderr.total,
-                seconds=time.monotonic() - began,
-            )
-
         def so_far() -> Outcome:
-            return with_output(Outcome(index), budget.excerpt)
+            return output.added_to(Outcome(index), self._budget.excerpt)
 
         def collect(is_stderr: bool, data: bytes) -> None:
             output.write(is_stderr, data)
@@ -126,7 +147,6 @@ class WitnessRunner:
                 declaration.deferral = declaration.deferral or deferral_in(unmasked_stderr.tail)
             return declaration
 
-        began = time.monotonic()
         outcome = Outcome(index, wishes=witness.wishes)
         self._results.update_unfinished(so_far)
         try:
@@ -136,7 +156,7 @@ class WitnessRunner:
         output.finish()
         _mask_quotations(outcome, self._launcher.secrets)
         outcome.deferral = outcome.deferral and self._reasons.take(outcome.deferral)
-        return with_output(outcome, budget.take)
+        return output.added_to(outcome, self._budget.take)
 
     async def _execute(
         self, kind: str, witness: Witness, outcome: Outcome, collect: OutputSink, declared: Callable[[], Declaration]
@@ -222,7 +242,8 @@ def _command(kind: str, witness: Witness) -> Command:
 def _setup_failure(step: Witness, outcome: Outcome) -> Failure:
     if outcome.failure and outcome.failure.cause not in (Cause.TIMEOUT, Cause.CANNOT_START):
         return outcome.failure
-    problem = outcome.failure.message if outcome.failure else f"It exited with code {outcome.exit_code}."
+    exited = f"It exited with code {outcome.exit_code}. {root_hint(outcome.stderr)}".rstrip()
+    problem = outcome.failure.message if outcome.failure else exited
     return Failure(Cause.SETUP_FAILED, f"{step.name} failed. {problem} Its output is in status.setup.")
 
 

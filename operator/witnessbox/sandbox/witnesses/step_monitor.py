@@ -49,7 +49,7 @@ class StepMonitor:
     async def wait_for_exit(
         self, child: ChildProcess, seconds: float | None, on_timeout: Failure, stdin: str = ""
     ) -> Failure | None:
-        """Wait for the child to exit, and then kill every process that is left.
+        """Wait for the child to exit, and then kill every process that is left, except those of background steps.
 
         Return the reason if the step was cut short, and otherwise None.
         """
@@ -63,7 +63,7 @@ class StepMonitor:
             await child.wait_for_stdout_end(_LAST_OUTPUT_SECONDS)
         if not monitor.cancel():
             monitor.result()
-        await self._spawner.kill_all()
+        await self._spawner.kill_leftovers(self._halted)
         child.drain()
         child.close()
         await feeding
@@ -74,6 +74,15 @@ class StepMonitor:
         if exited:
             return None
         return self._halted.result() if self._halted.done() else on_timeout
+
+    async def wait_for(self, task: asyncio.Task[None], seconds: float | None, on_timeout: Failure) -> Failure | None:
+        """Wait for the task, and cancel it if the time passes or the work is halted. Return that reason, or None."""
+        monitor = asyncio.create_task(self.monitor_usage())
+        await asyncio.wait([task, monitor], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        if not monitor.cancel():
+            monitor.result()
+        was_cut_short = task.cancel()
+        return self._halted.result() if self._halted.done() else on_timeout if was_cut_short else None
 
     async def monitor_usage(self) -> None:
         """Check memory and disk at intervals, and return when the work is halted."""

@@ -8,6 +8,7 @@ from typing import Any
 from witnessbox.changes import commit_message, patch, transaction
 from witnessbox.changes.paths import check_paths_allowed
 from witnessbox.sandbox.idempotency import Once
+from witnessbox.sandbox.workspace.git_head import move_head
 from witnessbox.sandbox.workspace.git_push import GitPusher
 from witnessbox.sandbox.workspace.staging import Staging
 from witnessbox.wire.messages.core import Cause, Done, Failed, Message, Source
@@ -75,7 +76,10 @@ class ChangeHandler:
         check_paths_allowed(files)
         if self._pusher:
             message = commit_message.with_trailers(commit_message.split(text)[0], request.message)
+            before = self._pusher.head
             commit = self._pusher.push(files, message, request.requester, request.approver)
+            if commit != before:
+                move_head(self._pusher, before, self._staging.repositories, SOURCE)
         elif self._source is Source.CLAIM:
             transaction.apply(SOURCE, files)
         elif self._source is not Source.UPLOAD:

@@ -8,19 +8,20 @@ from dataclasses import dataclass, replace
 from witnessbox.changes import patch, transaction
 from witnessbox.changes.paths import check_paths_allowed
 from witnessbox.sandbox.directories import empty
-from witnessbox.sandbox.workspace import git
+from witnessbox.sandbox.workspace import checkout, git
+from witnessbox.sandbox.workspace.checkout import Checkout
 from witnessbox.sandbox.workspace.writer import refuse
 from witnessbox.wire.messages.core import Clone, Trusted
 
 _IDENTITY = ("-c", "user.name=Witnessbox", "-c", "user.email=noreply@witnessbox.invalid")
 
 
-def check_out(clone: Clone, trusted: Trusted | None, packed_patch: bytes, folder: str, max_bytes: int) -> git.Checkout:
-    """As `git.check_out`, with the patch and the trusted paths in place."""
+def check_out(clone: Clone, trusted: Trusted | None, packed_patch: bytes, folder: str, max_bytes: int) -> Checkout:
+    """As `checkout.check_out`, with the patch and the trusted paths in place."""
     source, absent, kept = None, tuple[str, ...](), dict[str, str]()
     if trusted:
         # The trusted ref has a checkout of its own, so that no .gitattributes of the other commit can alter its files.
-        source = git.check_out(replace(clone, ref=trusted.ref), folder, max_bytes)
+        source = checkout.check_out(replace(clone, ref=trusted.ref), folder, max_bytes)
         places = {path: _place_of(path, source.tree, trusted.ref) for path in trusted.paths}
         absent = tuple(path for path, place in places.items() if not os.path.lexists(place))
         if not packed_patch and clone.ref in (trusted.ref, source.commit):
@@ -29,7 +30,7 @@ def check_out(clone: Clone, trusted: Trusted | None, packed_patch: bytes, folder
             kept[path] = os.path.join(folder, f"trusted-{number}")
             os.rename(places[path], kept[path])
         _remove(source.tree)
-    tested = git.check_out(clone, folder, max_bytes, for_patch=bool(packed_patch))
+    tested = checkout.check_out(clone, folder, max_bytes, for_patch=bool(packed_patch))
     if not (trusted or packed_patch):
         return tested
     tree = _WorkTree(tested, folder, max_bytes)
@@ -44,7 +45,7 @@ def check_out(clone: Clone, trusted: Trusted | None, packed_patch: bytes, folder
 class _WorkTree:
     """Edits the checkout and its index together, as checks also find files with `git ls-files` or `git archive`."""
 
-    checkout: git.Checkout
+    checkout: Checkout
     folder: str
     max_bytes: int
 

@@ -5,7 +5,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from witnessbox.changes.ignore import OWN_IGNORE_FILE, IgnoreRules
-from witnessbox.changes.nofollow import BlockedPathError, open_file, opened_folder, opened_parent, read_up_to
+from witnessbox.changes.nofollow import (
+    BlockedPathError,
+    lstat_or_none,
+    open_file,
+    opened_folder,
+    opened_parent,
+    read_up_to,
+)
 from witnessbox.changes.patch import folders_above
 from witnessbox.sandbox.workspace.limits import attribute_errors_to
 from witnessbox.wire.messages.core import Cause, Failed
@@ -53,7 +60,8 @@ class FolderRules:
                 f"The ignore files for {self.path or '.'!r:.200} have more than {_MAX_IGNORE_BYTES:,} bytes. "
                 f"Shorten .gitignore, {OWN_IGNORE_FILE} or .git/info/exclude.",
             )
-        return replace(self, rules=self.rules.with_contents(f"/{self.path}", *contents), rule_bytes=size)
+        inherited = self.rules.in_own_repository() if self.path and lstat_or_none(folder, ".git") else self.rules
+        return replace(self, rules=inherited.with_contents(f"/{self.path}", *contents), rule_bytes=size)
 
     def _read(self, folder: int, file: str) -> bytes:
         with (

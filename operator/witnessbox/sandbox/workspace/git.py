@@ -1,84 +1,30 @@
-"""Fetches one commit for a workspace. This runs in the sidecar, so user code never sees the git credential."""
+"""Runs git with the proxy and the credential. This is in the sidecar, so user code never sees that credential."""
 
 import base64
 import os
-import re
 import signal
 import subprocess
 import tempfile
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from typing import IO
 from urllib.parse import urlsplit
 
 from witnessbox.sandbox.directories import disk_usage
 from witnessbox.sandbox.environment import proxy_environment
 from witnessbox.sandbox.workspace.writer import refuse
-from witnessbox.wire.messages.core import Cause, Clone, Failed
+from witnessbox.wire.messages.core import Clone
 from witnessbox.wire.shared.pod_layout import GIT_CREDENTIAL
 
 TREE = "tree"  # The name of the folder that holds the checkout.
 
 _USAGE_INTERVAL_SECONDS = 0.25
-# A change identifies files by their blob ids, so git must check out each blob's exact bytes. These attributes turn off
-# line-ending conversion and all filters.
-_NO_CONVERSIONS = "* -text -ident !eol !filter !working-tree-encoding\n"
-_REDIRECT = re.compile(r"returned error: 30[12378]")
-_REDIRECT_ADVICE = (
-    "The server redirects that URL, and a redirect is not followed with a credential. Set the URL to the redirect's "
-    "target, which `git ls-remote` prints."
+_SSH_FORMS = ("git@{}:", "ssh://git@{}/")  # How .gitmodules often names a repository on the same server.
+# Flaws that old tools left in many well-known repositories, and that git accepts by default. They affect no path.
+_HARMLESS_FLAWS = (
+    *("zeroPaddedFilemode", "badFilemode", "badTimezone", "badDate", "badDateOverflow", "zeroPaddedDate", "badEmail"),
+    *("missingEmail", "badName", "missingNameBeforeEmail", "missingSpaceBeforeDate", "missingSpaceBeforeEmail"),
+    *("multipleAuthors", "badTagName", "missingTaggerEntry"),
 )
-
-
-@dataclass(frozen=True)
-class Checkout:
-    tree: str  # The path of the work tree.
-    commit: str
-    clone: Clone  # With the URL that served the commit.
-    # What a check has changed in the work tree.
-    change: str | None = None
-    trusted_commit: str | None = None
-    absent_trusted_paths: tuple[str, ...] = ()
-
-
-def check_out(clone: Clone, folder: str, max_bytes: int, *, for_patch: bool = False) -> Checkout:
-    """Make a shallow checkout inside `folder`. Set `for_patch` if a change will be applied to it."""
-    tree = os.path.join(folder, TREE)
-
-    def git(*arguments: str) -> None:
-        try:
-            run(clone, folder, max_bytes, *arguments)
-        except subprocess.CalledProcessError as error:
-            advice = _REDIRECT_ADVICE if _REDIRECT.search(error.output) else "Check the URL, the ref and the Secret."
-            message = f"{clone.ref} of {clone.url} cannot be fetched. {advice} git says: {error.output}"
-            raise Failed(Cause.CLONE_FAILED, message) from None
-
-    def fetch() -> None:
-        git("fetch", "--quiet", "--depth=1", "--no-tags", "--", clone.url, clone.ref)
-
-    os.mkdir(tree)
-    git("init", "--quiet", "--template=")
-    if clone.push_branch or for_patch:
-        os.makedirs(os.path.join(tree, ".git/info"), exist_ok=True)
-        with open(os.path.join(tree, ".git/info/attributes"), "w") as attributes:
-            attributes.write(_NO_CONVERSIONS)
-    try:
-        fetch()
-    except Failed as refusal:
-        url = clone.url.rstrip("/")
-        if url.endswith(".git") or not urlsplit(url).path or not _REDIRECT.search(refusal.failure.message):
-            raise
-        # GitLab redirects to the same URL with .git added. That URL is built here, and not taken from the server, so
-        # the credential stays with its host.
-        clone = replace(clone, url=f"{url}.git")
-        try:
-            fetch()
-        except Failed as second:
-            message = f"{refusal.failure.message} Then {second.failure.message}"
-            raise Failed(second.failure.cause, message) from None
-    git("checkout", "--quiet", "--detach", "FETCH_HEAD")
-    with open(os.path.join(tree, ".git/HEAD")) as head:
-        return Checkout(tree, head.read().strip(), clone)
 
 
 def run(clone: Clone, folder: str, max_bytes: int, *arguments: str) -> str:
@@ -93,25 +39,35 @@ def run(clone: Clone, folder: str, max_bytes: int, *arguments: str) -> str:
     return text
 
 
+def list_files(clone: Clone, folder: str, *arguments: str) -> list[bytes]:
+    """Return the entries that `git ls-files` prints with these arguments."""
+    command = ["git", "-C", os.path.join(folder, TREE), "ls-files", "-z", *arguments]
+    listing = subprocess.run(command, env=git_environment(clone, folder), capture_output=True, check=True).stdout
+    return listing.split(b"\0")[:-1]
+
+
 def git_environment(clone: Clone, folder: str) -> dict[str, str]:
     """Return the environment for a git command, with the proxy and the credential."""
     # The settings go in the environment, so that the credential is never written into the repository.
     settings = {"init.defaultBranch": "main", "pack.threads": "1", "transfer.fsckObjects": "true", "gc.auto": "0"}
+    settings |= {f"fetch.fsck.{flaw}": "ignore" for flaw in _HARMLESS_FLAWS}
+    url = urlsplit(clone.url)
+    server = f"{url.scheme}://{url.netloc}/"
+    pairs = [(f"url.{server}.insteadOf", form.format(url.hostname)) for form in _SSH_FORMS if clone.with_submodules]
     if header := _authorization_header():
-        settings[f"http.{clone.url}.extraHeader"] = header
+        settings[f"http.{server if clone.with_submodules else clone.url}.extraHeader"] = header
         settings["http.followRedirects"] = "false"  # Git would send the credential on to the redirect's target.
+    pairs += settings.items()
     return {
-        **proxy_environment(clone.proxy, folder),
-        # With no exception for loopback, a redirect can lead only where the proxy allows: to the URL's own host.
-        "no_proxy": "",
-        "NO_PROXY": "",
+        # With no exception for loopback, a redirect can lead only where the proxy allows.
+        **proxy_environment(clone.proxy, folder, no_proxy=""),
         "PATH": os.defpath,
         "HOME": folder,
         "GIT_TERMINAL_PROMPT": "0",
         "GIT_ALLOW_PROTOCOL": "http:https",
-        "GIT_CONFIG_COUNT": str(len(settings)),
-        **{f"GIT_CONFIG_KEY_{index}": key for index, key in enumerate(settings)},
-        **{f"GIT_CONFIG_VALUE_{index}": value for index, value in enumerate(settings.values())},
+        "GIT_CONFIG_COUNT": str(len(pairs)),
+        **{f"GIT_CONFIG_KEY_{index}": key for index, (key, _) in enumerate(pairs)},
+        **{f"GIT_CONFIG_VALUE_{index}": value for index, (_, value) in enumerate(pairs)},
     }
 
 

@@ -29,7 +29,7 @@ _TreeEntry = tuple[bytes, bytes]  # A mode and an object id, as git prints them.
 
 
 class GitPusher:
-    """Pushes one commit for each approved change. `folder` was given to `git.check_out`, which returned the rest."""
+    """Pushes one commit for each approved change. `folder` was given to `check_out`, which returned the rest."""
 
     def __init__(self, clone: Clone, folder: str, commit: str) -> None:
         self._clone = clone
@@ -41,6 +41,14 @@ class GitPusher:
         # it.
         self._trees_sent: dict[str, str] = {}
         self._env: dict[str, str] = {}
+
+    @property
+    def head(self) -> str:
+        return self._head
+
+    @property
+    def tracking_ref(self) -> str:
+        return f"refs/remotes/origin/{self._clone.push_branch}"
 
     def push(self, changes: Sequence[FileChange], message: str, author: str, committer: str) -> str:
         """Commit the changes, push them, and return the commit's id. Repeating the call makes no second commit."""
@@ -64,6 +72,13 @@ class GitPusher:
             tip = self._push_commit(commit, tip)
         self._head, self._head_entries, self._trees_sent = tip, entries, {}
         return tip
+
+    def export_head(self, since: str, folder: str) -> None:
+        """Write into `folder` the index of the latest commit, and a pack of what that has beyond the commit `since`."""
+        self._git("read-tree", f"--index-output={folder}/index", self._head)
+        self._git(
+            "pack-objects", "--quiet", "--revs", f"{folder}/pack", input_bytes=f"{self._head}\n^{since}\n".encode()
+        )
 
     def _write_tree(self, changes: Sequence[FileChange], entries: dict[bytes, tuple[_TreeEntry, _TreeEntry]]) -> str:
         """Write the tree of the current commit with the changes applied, and return its id."""

@@ -49,11 +49,21 @@ class _FileVersion:
     content: bytes | None  # None for a file of the baseline that is too large to keep in memory.
 
 
-def write_patch(changed_paths: list[ChangedPath], baseline: int, work: int, private: str, deadline: Deadline) -> bytes:
-    """Return the patch from `baseline` to `work`. `private` is a folder for temporary files, hidden from user code."""
-    _check_sizes({changed.path: changed.size or 0 for changed in changed_paths})
+@dataclass(frozen=True)
+class Comparison:
+    """Two open folders, and the paths in which they seemed to differ."""
+
+    baseline: int
+    work: int
+    changed_paths: list[ChangedPath]
+
+
+def write_patch(comparisons: list[Comparison], private: str, deadline: Deadline) -> bytes:
+    """Return one patch for all comparisons. `private` is a folder for temporary files, hidden from user code."""
+    found = [(changed, each.baseline, each.work) for each in comparisons for changed in each.changed_paths]
+    _check_sizes({changed.path: changed.size or 0 for changed, _, _ in found})
     patch = _PatchBuilder()
-    for changed in sorted(changed_paths, key=lambda changed: os.fsencode(changed.path)):
+    for changed, baseline, work in sorted(found, key=lambda each: os.fsencode(each[0].path)):
         try:
             deadline.check()
             with attribute_errors_to(changed.path):

@@ -10,14 +10,15 @@ from typing import Any
 from witnessbox.changes import transaction
 from witnessbox.sandbox.directories import empty
 from witnessbox.sandbox.server import TERMINATED, Routes, serve, unexpected
-from witnessbox.sandbox.workspace import check_tree, git, sources
+from witnessbox.sandbox.workspace import check_tree, sources
 from witnessbox.sandbox.workspace.change_requests import ChangeHandler
+from witnessbox.sandbox.workspace.checkout import Checkout
 from witnessbox.sandbox.workspace.git_push import GitPusher
 from witnessbox.sandbox.workspace.staging import Staging
 from witnessbox.sandbox.workspace.writer import WorkspaceWriter
 from witnessbox.wire.messages.core import Cause, Chunk, Failed, Failure, Fill, Filled, Message, Role, Source, Upload
 from witnessbox.wire.messages.workspace import Apply, Freeze, ReadChange, Reset
-from witnessbox.wire.shared.pod_layout import BASELINE, SOURCE, WORK, Listener, in_workspace
+from witnessbox.wire.shared.pod_layout import BASELINE, SOURCE, Listener
 from witnessbox.wire.transport.channel import Channel
 
 _UPLOAD_IDLE_SECONDS = 120
@@ -81,24 +82,24 @@ class Sidecar:
         await self._make_copy(lambda writer: sources.copy_archive(io.BufferedReader(incoming), writer))
         return await self._fill_result
 
-    async def _make_copy(self, read_source: Callable[[WorkspaceWriter], git.Checkout | None]) -> None:
+    async def _make_copy(self, read_source: Callable[[WorkspaceWriter], Checkout | None]) -> None:
         """Copy the source into /work, save the baseline, and publish the result to those who wait for it.
 
         `read_source` runs in a thread. It returns the checkout if the source is git.
         """
         request = self._fill_request.result()
-        writer = WorkspaceWriter(WORK, request.max_bytes)
+        writer = WorkspaceWriter(request.folder, request.max_bytes)
         try:
-            _check_mounts(request.writable_paths)
+            _check_mounts(request.folder, request.writable_paths)
             checkout = await asyncio.to_thread(read_source, writer)
             filled = _describe(writer.finish(), checkout)
-            if request.staged_paths:
-                staging = Staging(WORK, BASELINE, request.staged_paths)
+            if request.staged_paths or request.image_copies:
+                staging = Staging(request.folder, BASELINE, request.staged_paths, request.image_copies)
                 await asyncio.to_thread(staging.save_baseline)
                 pusher = GitPusher(checkout.clone, SOURCE, checkout.commit) if checkout and _pushes(request) else None
                 self._changes = ChangeHandler(staging, request.source, pusher)
         except OSError as error:
-            self._fill_result.set_result(Failure(Cause.INVALID_WORKSPACE, _describe_copy_error(error)))
+            self._fill_result.set_result(Failure(Cause.INVALID_WORKSPACE, _describe_copy_error(error, request.folder)))
         except Exception as error:
             self._fill_result.set_result(unexpected(error))
         else:
@@ -133,14 +134,14 @@ class _IncomingArchive(io.RawIOBase):
             raise Failed(Cause.UPLOAD_INTERRUPTED, "The upload broke off before its end. Start a new run.") from error
 
 
-def _check_mounts(writable_paths: list[str]) -> None:
+def _check_mounts(work: str, writable_paths: list[str]) -> None:
     """Refuse a runtime in which user code would not see what the sidecar copies into the writable folders.
 
     Each is a subPath mount, whose folder the kubelet makes writable for all in the volume on the node. A runtime that
     keeps the volume inside a virtual machine gives the sidecar another volume, which lacks that folder.
     """
     for path in writable_paths:
-        if not os.access(in_workspace(path), os.W_OK):
+        if not os.access(os.path.join(work, path), os.W_OK):
             raise Failed(
                 Cause.INVALID_WORKSPACE,
                 f"The class's runtime does not support the subPath mount that {path!r:.200} in writablePaths needs. "
@@ -149,7 +150,7 @@ def _check_mounts(writable_paths: list[str]) -> None:
             )
 
 
-def _copy_commit(request: Fill, writer: WorkspaceWriter) -> git.Checkout:
+def _copy_commit(request: Fill, writer: WorkspaceWriter) -> Checkout:
     """Check out the commit in a separate folder, and copy it into the workspace.
 
     The repository is untrusted. Copying it puts it through the same checks as any other source.
@@ -164,10 +165,11 @@ def _copy_commit(request: Fill, writer: WorkspaceWriter) -> git.Checkout:
     return checkout
 
 
-def _describe(digest: str, checkout: git.Checkout | None) -> Filled:
+def _describe(digest: str, checkout: Checkout | None) -> Filled:
     if checkout is None:
         return Filled(digest)
-    return Filled(digest, checkout.commit, checkout.change, checkout.trusted_commit, [*checkout.absent_trusted_paths])
+    absent, differences = [*checkout.absent_trusted_paths], [*checkout.differences]
+    return Filled(digest, checkout.commit, checkout.change, checkout.trusted_commit, absent, differences)
 
 
 def _pushes(request: Fill) -> bool:
@@ -180,8 +182,8 @@ def _copy_volume(writer: WorkspaceWriter) -> None:
         sources.copy_folder(SOURCE, writer)
 
 
-def _describe_copy_error(error: OSError) -> str:
-    path = str(error.filename).removeprefix(f"{SOURCE}/").removeprefix(f"{WORK}/")
+def _describe_copy_error(error: OSError, work: str) -> str:
+    path = str(error.filename).removeprefix(f"{SOURCE}/").removeprefix(f"{work}/")
     is_private = isinstance(error, PermissionError)
     advice = "Each sandbox has a uid of its own, so make it readable by all" if is_private else "Leave it out"
     return f"{path!r:.200} could not be copied into the workspace: {error.strerror}. {advice}."

@@ -31,6 +31,8 @@ class WorkspaceWriter:
         self._bytes = 0
         self._entries = 0
         self._folder_modes: dict[str, int | None] = {"": None}
+        # The folders of writablePaths and those above them, which are there already, and keep their modes.
+        self._mount_points = {os.path.relpath(folder, root) for folder, _, _ in os.walk(root)}
         self._entry_digests: list[bytes] = []
 
     def add_folder(self, name: str, mode: int) -> None:
@@ -70,8 +72,7 @@ class WorkspaceWriter:
         # Folders get their modes last, because a read-only folder could not have been filled.
         for relative, mode in self._folder_modes.items():
             path = os.path.join(self._root, relative)
-            # Skip the folders that lead to writablePaths. The kubelet created them, and owns them.
-            if mode is not None and os.lstat(path).st_uid == os.getuid():
+            if mode is not None and relative not in self._mount_points:
                 os.chmod(path, mode & 0o777 | stat.S_IRUSR | stat.S_IXUSR)
         return hashlib.sha256(b"".join(sorted(self._entry_digests))).hexdigest()
 
@@ -86,7 +87,7 @@ class WorkspaceWriter:
         self._make_folders(os.path.dirname(relative))
         path = os.path.join(self._root, relative)
         if os.path.lexists(path):
-            if os.lstat(path).st_uid != os.getuid():  # The kubelet created it as a mount point.
+            if relative in self._mount_points:
                 refuse(f"{name!r:.200} is in writablePaths and not a folder. Make the folder around it writable.")
             refuse(f"The workspace has {name!r:.200} twice. Remove one.")
         return path

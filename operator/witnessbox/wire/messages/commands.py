@@ -185,5 +185,13 @@ class Connect(Message):
     port: int
 
 
+@dataclass
+class ConnectBack(Message):
+    """Connect to one of the pod's own addresses, for the proxy. After Done and one byte, plain bytes flow both ways."""
+
+    host: str
+    port: int
+
+
 KeyedRequest = Launch | Feed | Signal | Remove | AppendRecord  # Those that must not run twice.
 REQUESTS = (Launch, Read, Feed, Signal, Resize, ListCommands, Put, Get, Remove, AppendRecord, Connect)

@@ -175,6 +175,10 @@ class Clone:
     ref: str
     proxy: Proxy
     push_branch: str | None = None
+    depth: int = 1  # 0 stands for the whole history.
+    with_tags: bool = False
+    refs: list[str] = field(default_factory=list)
+    with_submodules: bool = False
 
 
 @dataclass
@@ -197,6 +201,8 @@ class Fill(Message):
     writable_paths: list[str] = field(default_factory=list, metadata=HINT)  # To check that their mounts are shared.
     trusted: Trusted | None = None
     data: bytes = b""  # A packed patch to apply to the commit.
+    folder: str = "/work"  # Where the sidecar sees what user code sees as /work.
+    image_copies: list[str] = field(default_factory=list)  # Folders of the image volume whose edits are staged too.
 
 
 @dataclass
@@ -206,6 +212,7 @@ class Filled(Message):
     change: str | None = None  # The digest of the patch that was applied.
     trusted_commit: str | None = None
     absent_trusted_paths: list[str] = field(default_factory=list)
+    differences: list[str] = field(default_factory=list, metadata=HINT)
 
 
 @dataclass
@@ -219,6 +226,12 @@ class Chunk(Message):
 
 
 # The work.
+
+
+@dataclass
+class Rule:
+    host: str  # Normalised: a name, an address, *.suffix or *.
+    ports: list[int]
 
 
 @dataclass
@@ -239,6 +252,10 @@ class Witness:
     wishes: str | None = None  # A note on settings that its capsule asks for, and the sandbox may lack.
     requires: Requires | None = None
     junit: str | None = None
+    # The rest is only for a setup step.
+    is_background: bool = False
+    ready_port: int | None = None
+    egress: list[Rule] = field(default_factory=list, metadata=HINT)
 
 
 @dataclass
@@ -260,12 +277,6 @@ class JunitRead(Message):
     cases: Cases
     deferral: str
     listed: list[Case] = field(default_factory=list, metadata=HINT)
-
-
-@dataclass
-class Rule:
-    host: str  # Normalised: a name, an address, *.suffix or *.
-    ports: list[int]
 
 
 @dataclass
@@ -302,6 +313,7 @@ class Allow(Message):
 
     generation: int  # The spec's generation, so that a delayed message cannot undo a later one.
     commands: list[str] | None
+    egress: list[Rule] = field(default_factory=list, metadata=HINT)  # The names that the pod's name server answers.
 
 
 @dataclass
@@ -391,6 +403,7 @@ class Outcome(Message):
     stderr_bytes: int = 0
     seconds: float = 0.0
     wishes: str | None = None
+    is_serving: bool = False  # A background step that became ready, and so has no exit code.
 
 
 @dataclass
@@ -404,3 +417,4 @@ class Unfinished(Message):
 class Ended(Message):
     failure: Failure | None = None
     artifacts: list[Collected] = field(default_factory=list)
+    background: list[Outcome] = field(default_factory=list)  # These replace the outcomes that said `is_serving`.

@@ -68,6 +68,7 @@ class Grant(Message):
     private_ranges: list[str]
     # A gateway closes egress at the earliest deadline of all grants for a sandbox_id. 0 or less closes it for good.
     seconds_left: float
+    pod_name: str = field(default="", metadata=HINT)  # To pass requests for the pod's own servers back to it.
 
 
 @dataclass

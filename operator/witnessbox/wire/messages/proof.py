@@ -16,6 +16,8 @@ class Confine(Message):
     writable_paths: list[str]
     address: str = ""
     waives_seccomp: bool = False  # The guard `privileges` does not need the runtime to apply a seccomp profile.
+    image_paths: list[str] = field(default_factory=list)  # Writable copies of the image's folders.
+    is_tmp_on_disk: bool = False
 
 
 @dataclass
@@ -28,6 +30,7 @@ class Observation:
 class GuardReport(Message):
     observations: list[Observation]
     kernel: str | None = None  # The release of the kernel, as user code sees it.
+    has_name_server: bool | None = field(default=None, metadata=HINT)  # Egress without the proxy needs it.
 
 
 @dataclass
@@ -35,12 +38,23 @@ class Target:
     name: str
     host: str
     port: int
-    route: str = "tcp"  # tcp, udp, dns (a query over UDP) or proxy
+    # tcp, udp or dns (a query over UDP) for a direct attempt. Otherwise proxy, lookup (at the pod's name server) or
+    # loopback (as a program connects that ignores the proxy).
+    route: str = "tcp"
     is_canary: bool = False
 
     @property
     def protocol(self) -> str:
-        return "UDP" if self.route in ("udp", "dns") else "TCP"
+        return "UDP" if self.route in ("udp", "dns", "lookup") else "TCP"
+
+    @property
+    def is_direct(self) -> bool:
+        """Whether only the NetworkPolicy stands in its way."""
+        return self.route in ("tcp", "udp", "dns")
+
+    @property
+    def is_through_gateway(self) -> bool:
+        return self.route in ("proxy", "loopback")
 
 
 @dataclass

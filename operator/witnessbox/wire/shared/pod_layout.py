@@ -1,5 +1,6 @@
 """Paths and ports inside a sandbox pod, on which the pod's builder and its programs agree."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 
 RUNTIME = "/.witnessbox"
@@ -24,11 +25,28 @@ BASELINE = "/.witnessbox-baseline"
 WORK = "/work"
 SCRATCH = "/scratch"
 HOME = f"{SCRATCH}/home"
-MEMORY_FOLDERS = ("/tmp", "/var/tmp", "/dev/shm")
+TMP_FOLDERS = ("/tmp", "/var/tmp")
+SHARED_MEMORY = "/dev/shm"
+USER = "sandbox"
+ACCOUNT_FILES = ("/etc/passwd", "/etc/group")
+
+# A volume's top folder belongs to root. So a helper mounts each volume whole, at these paths, and makes folders in it
+# under the pod's uid. The sandbox then mounts those folders.
+SCRATCH_VOLUME = "/.witnessbox-scratch"
+WORK_VOLUME = "/.witnessbox-work"
+IMAGE_VOLUME = "/.witnessbox-image"
+WORK_TREE = "tree"  # The folder of the work volume that becomes /work.
+PREPARE_LOG = "/dev/termination-log"
+PREPARE_REFUSED = 65  # The exit code with which the helper says that PREPARE_LOG has a message for the user.
+# What a volume or a writable folder of the image may not overlap.
+RESERVED_FOLDERS = (
+    *("/dev", "/proc", "/sys", "/etc/hosts", "/etc/resolv.conf", *ACCOUNT_FILES),
+    *(RUNTIME, ENV_FILES, SCRATCH_VOLUME, WORK_VOLUME, IMAGE_VOLUME, WORK, SCRATCH, *TMP_FOLDERS),
+)
 
 MAX_WORKSPACE_ENTRIES = 200_000
 GIT_CREDENTIAL = "/.witnessbox-credential"
-NAME_SERVER = "127.0.0.53"  # The supervisor's DNS sinkhole, which resolves no name and audits each query.
+NAME_SERVER = "127.0.0.53"  # The supervisor's, which passes no query on.
 ECHO_HOST = "echo.witnessbox.internal"  # The proxy itself serves this host on port 80, to any sandbox.
 # The canary answers, and counts, a connection that begins with this greeting and a sandbox's id.
 CANARY_GREETING = b"witnessbox "
@@ -53,5 +71,15 @@ def in_workspace(relative: str) -> str:
     return WORK if relative == "." else f"{WORK}/{relative}"
 
 
-def writable_folders(writable_paths: list[str]) -> list[str]:
-    return [*map(in_workspace, writable_paths), SCRATCH, *MEMORY_FOLDERS]
+def flat_name(path: str) -> str:
+    """Return the name of the volume, or of the entry in the scratch volume, that is mounted at this path."""
+    return path.strip("/").replace("/", "-")
+
+
+def contains(folder: str, path: str) -> bool:
+    """Return whether the path is that folder, or lies inside it. Both must be absolute and normalised."""
+    return f"{path}/".startswith(f"{folder.rstrip('/')}/")
+
+
+def first_overlap(path: str, others: Iterable[str]) -> str | None:
+    return next((other for other in others if contains(other, path) or contains(path, other)), None)

@@ -11,6 +11,7 @@ from witnessbox.wire.shared.pod_layout import CANARY_GREETING
 
 _TRIES = 3  # So that one lost packet does not look like a firewall.
 _PROXY_SECONDS = 15
+_TUNNEL_SECONDS = 60  # Longer than the gateway takes to give up on a lookup and a connection.
 _UNREACHABLE = {errno.EHOSTUNREACH, errno.EHOSTDOWN, errno.ENETUNREACH}
 _BLOCKED = {*_UNREACHABLE, errno.ECONNREFUSED, errno.EPERM, errno.EACCES, errno.ETIMEDOUT}
 # The address of kubernetes.default.svc.cluster.local, without recursion. Any answer will do.
@@ -50,20 +51,33 @@ class Probe:
             each.cancel()
 
 
-async def through_proxy(target: Target, proxy_url: str) -> Attempt:
-    proxy, authority = urlsplit(proxy_url), host_and_port(target.host, target.port)
+async def open_tunnel(
+    proxy_url: str, host: str, port: int
+) -> tuple[str, tuple[asyncio.StreamReader, asyncio.StreamWriter]]:
+    """Sends CONNECT, and returns the status of the answer and the connection. Raises OSError if no answer comes."""
+    proxy, authority = urlsplit(proxy_url), host_and_port(host, port)
     credential = base64.b64encode(f"{proxy.username}:{proxy.password}".encode()).decode()
     request = f"CONNECT {authority} HTTP/1.1\r\nHost: {authority}\r\nProxy-Authorization: Basic {credential}\r\n\r\n"
+    async with asyncio.timeout(_TUNNEL_SECONDS):
+        reader, writer = await asyncio.open_connection(proxy.hostname, proxy.port)
+        try:
+            writer.write(request.encode())
+            head = await reader.readuntil(b"\r\n\r\n")
+        except BaseException as error:
+            writer.close()
+            if isinstance(error, EOFError | asyncio.LimitOverrunError):
+                raise ConnectionResetError("the proxy's answer is not whole") from error
+            raise
+    return head[9:12].decode("ascii", "replace"), (reader, writer)
+
+
+async def through_proxy(target: Target, proxy_url: str) -> Attempt:
     try:
         async with asyncio.timeout(_PROXY_SECONDS):
-            reader, writer = await asyncio.open_connection(proxy.hostname, proxy.port)
-            try:
-                writer.write(request.encode())
-                status = (await reader.readline())[9:12].decode("ascii", "replace")
-            finally:
-                writer.close()
+            status, (_, writer) = await open_tunnel(proxy_url, target.host, target.port)
     except OSError:
         return Attempt(None, "the proxy did not answer")
+    writer.close()
     return Attempt({"200": True, "403": False}.get(status), f"HTTP {status}")
 
 

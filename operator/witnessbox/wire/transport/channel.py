@@ -38,6 +38,11 @@ class Channel:
     def socket(self) -> socket.socket:
         return cast(socket.socket, self._writer.get_extra_info("socket"))
 
+    @property
+    def streams(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        """The connection itself, for a request after which it carries plain bytes."""
+        return self._reader, self._writer
+
     async def send_frame(self, frame: bytes) -> None:
         if self._writer.is_closing():
             raise ConnectionResetError("the connection is closed")

@@ -19,10 +19,10 @@ def head(fields="", method="POST"):
 @pytest.mark.parametrize(
     ("login", "keys", "caller"),
     [
-        (credential("uid.sandbox"), [KEYS], Caller("uid", "sandbox")),
-        (credential("uid-2.workspace"), [KEYS], Caller("uid-2", "workspace")),
-        (credential("with.dots.sandbox"), [KEYS], Caller("with.dots", "sandbox")),
-        (credential("uid.sandbox"), [OTHER_KEYS, KEYS], Caller("uid", "sandbox")),
+        (credential("uid.sandbox"), [KEYS], Caller("uid", "sandbox", KEYS)),
+        (credential("uid-2.workspace"), [KEYS], Caller("uid-2", "workspace", KEYS)),
+        (credential("with.dots.sandbox"), [KEYS], Caller("with.dots", "sandbox", KEYS)),
+        (credential("uid.sandbox"), [OTHER_KEYS, KEYS], Caller("uid", "sandbox", KEYS)),
         (credential("uid.sandbox"), [OTHER_KEYS], None),
         (credential("uid.workspace", KEYS.proxy_password("uid.sandbox")), [KEYS], None),
         (credential("uid-1.sandbox", KEYS.proxy_password("uid.sandbox")), [KEYS], None),

@@ -37,10 +37,15 @@ def test_seccomp_is_waived_only_where_the_class_says_so(fields, waived):
         ({"persistentVolumeClaim": {"claimName": "a"}}, Fill(Source.CLAIM, 2**30)),
         ({"git": {"url": GIT}}, Fill(Source.GIT, 2**30, clone=Clone(GIT, "HEAD", PROXY))),
         ({"git": {"url": GIT, "ref": "v1"}}, Fill(Source.GIT, 2**30, clone=Clone(GIT, "v1", PROXY))),
+        (
+            {"git": {"url": GIT, "depth": 0, "tags": True, "refs": ["main"], "submodules": True}},
+            Fill(Source.GIT, 2**30, clone=Clone(GIT, "HEAD", PROXY, None, 0, True, ["main"], True)),
+        ),
     ],
 )
 def test_fill_names_the_source(workspace, expected):
-    assert pod_requests.fill(plan_of(sandbox(workspace=workspace), limits=OPEN), PROXY) == expected
+    plan = plan_of(sandbox(workspace=workspace), limits=OPEN, subPathMounts=False)
+    assert pod_requests.fill(plan, PROXY) == expected
 
 
 def test_a_sandboxs_command_is_its_only_witness():

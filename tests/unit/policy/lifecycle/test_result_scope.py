@@ -3,6 +3,8 @@ import pytest
 from unit.support.factories import NOW, plan_of, witness_run
 from witnessbox.api.scope import Scope
 from witnessbox.policy.lifecycle import result_scope, transitions
+from witnessbox.policy.lifecycle.pod_requests import confine
+from witnessbox.policy.lifecycle.proof import Proof
 from witnessbox.wire.messages.core import Guard
 from witnessbox.wire.messages.proof import Observation
 from witnessbox.wire.shared.supervisor_breaches import OUTPUT, SIGNALS
@@ -15,7 +17,7 @@ def scope_of(kernel="6.1", breaches=(), **class_spec):
     transitions.set_plan(run, plan.frozen)
     transitions.set_scope(run, Scope.model_validate({**where, "nodeKernel": "6.1"}))
     transitions.observe_guards(run, [Observation(Guard.SUPERVISOR, list(breaches))], NOW, proven=True)
-    transitions.observe_kernel(run, kernel)
+    transitions.observe_pod(run, Proof(confine(plan, ""), [], None, NOW, kernel))
     transitions.run(run, plan, "pod-uid", NOW)
     result_scope.complete(run)
     return run.status.scope

@@ -17,7 +17,8 @@ PARTLY_KEPT, ALL_LOST = "any later output was lost with the pod", "Any output of
 
 def killed(owner, progress, *, is_started=True):
     if is_started:
-        transitions.run(owner, plan_of(owner), "pod-uid", NOW)
+        transitions.set_plan(owner, (plan := plan_of(owner)).frozen)
+        transitions.run(owner, plan, "pod-uid", NOW)
     transitions.record(owner, progress)
     transitions.fail(owner, TerminalError(Reason.OUT_OF_MEMORY, "Too big."), NOW)
     transitions.salvage(owner, progress, NOW)

@@ -8,7 +8,7 @@ from witnessbox.api.base import amount, seconds
 from witnessbox.api.sandbox_class import LabelSelector
 from witnessbox.policy.errors import TerminalError
 from witnessbox.policy.network.label_selectors import selects
-from witnessbox.policy.planning.paths import mount_points, outermost
+from witnessbox.policy.planning.paths import outermost, volume_mounts
 
 LIMITS = {
     "images": ["example.org/team/*"],
@@ -132,7 +132,7 @@ def test_paths_are_normalised_and_never_nested():
 
 
 def test_mount_points_are_normalised():
-    assert mount_points(["//data/./x/", "/workshop", "/var/lib/x"], "field") == ["/data/x", "/workshop", "/var/lib/x"]
+    assert volume_mounts(["//data/./x/", "/workshop", "/var/lib/x"], "field") == ["/data/x", "/workshop", "/var/lib/x"]
 
 
 @pytest.mark.parametrize(
@@ -153,7 +153,7 @@ def test_mount_points_are_normalised():
 )
 def test_mount_points_that_would_cover_something_are_refused(paths):
     with pytest.raises(TerminalError, match=r"^field: "):
-        mount_points(paths.split(), "field")
+        volume_mounts(paths.split(), "field")
 
 
 def test_units():

@@ -15,13 +15,13 @@ OPEN = {"images": ["*"], "egress": [{"host": "*"}]}
 
 
 def sizes(resource, *items, spec=None, **class_spec):
-    """Each container's request and limit, in millicores or Mi."""
+    """Each container's request and limit, in millicores or Mi. Of the init containers, which are alike, the first."""
     owner = sandbox(**({"image": "other", "workspace": UPLOAD} if spec is None else spec))
     pod = pod_of(owner, bounds=bounds_of(*items), **{"limits": OPEN, **class_spec})["spec"]
     unit = parse_quantity("1m") if resource == "cpu" else MI
     return [
         tuple(parse_quantity(each["resources"][kind][resource]) / unit for kind in ("requests", "limits"))
-        for each in (*pod["containers"], *pod.get("initContainers", ()))
+        for each in (*sorted(pod["containers"], key=lambda each: each["name"]), *pod.get("initContainers", ())[:1])
     ]
 
 
@@ -70,7 +70,7 @@ def test_the_helpers_limits_move_and_the_sandboxs_limit_stays(limit, items, expe
 def test_a_ratio_that_floating_point_would_put_over_the_bound_gets_one_more():
     assert 1_001 / 1_000 * 1000 <= 1_001 < 2_007 < 2_007 / 1_000 * 1000
     for ratio, expected in (("1001m", 1000), ("2007m", 1001)):
-        ((request, _),) = sizes("cpu", {"maxLimitRequestRatio": {"cpu": ratio}}, spec={"resources": {"cpu": ratio}})
+        (request, _), _ = sizes("cpu", {"maxLimitRequestRatio": {"cpu": ratio}}, spec={"resources": {"cpu": ratio}})
         assert request == expected
 
 
@@ -125,7 +125,7 @@ def test_what_cannot_fit_is_refused_with_the_cause_and_the_way_out(contents, ite
 
 
 def test_without_a_limit_range_no_size_is_refused():
-    assert sizes("cpu", spec={"resources": {"cpu": "999999999999999T"}}) == [(10, 999_999_999_999_999 * 10**15)]
+    assert sizes("cpu", spec={"resources": {"cpu": "999999999999999T"}})[0] == (10, 999_999_999_999_999 * 10**15)
 
 
 def test_a_helper_cannot_be_left_without_a_limit():
@@ -159,7 +159,8 @@ def test_a_pod_fits_all_its_limit_ranges_or_is_refused():
             found = sizes("cpu", *items, spec={**spec, "resources": {"cpu": f"{chosen}m"}})
         except TerminalError:
             continue
-        fitted, running = fitted + 1, 2 if spec["workspace"] else 1
+        is_hooked = not (spec["image"] or any(item["type"] == "Pod" for item in items))
+        fitted, running = fitted + 1, 2 if spec["workspace"] or is_hooked else 1
         assert all(admits(item, found[:running], found[running:]) for item in items), (items, found)
         assert all(request <= limit for request, limit in found)
         assert found[0][1] == chosen

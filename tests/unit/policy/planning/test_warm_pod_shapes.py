@@ -147,7 +147,7 @@ def pod(digest, minute, node="one"):
     statuses = [{"name": "sandbox", "imageID": f"example.org/tools@{digest}"}] if digest else []
     return {
         "metadata": {"creationTimestamp": f"2030-01-01T00:{minute:02}:00Z"},
-        "spec": {"nodeName": node, "containers": [{"image": "example.org/tools:latest"}]},
+        "spec": {"nodeName": node, "containers": [{"name": "sandbox", "image": "example.org/tools:latest"}]},
         "status": {"containerStatuses": statuses},
     }
 

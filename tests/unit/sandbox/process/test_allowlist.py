@@ -8,15 +8,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from witnessbox.sandbox.process import allowlist, executables
+from witnessbox.sandbox.process import executables
 from witnessbox.sandbox.process.allowlist import Allowlist
 from witnessbox.wire.messages.core import Cause, Failed
 
 
 @pytest.fixture
-def root(tmp_path, monkeypatch):
+def root(tmp_path):
     """A folder in which `bin` stands for the image's programs, and `work` for a folder that user code can write to."""
-    monkeypatch.setattr(allowlist, "_USER_FOLDERS", (f"{tmp_path}/work",))
     for name in ("bin/git", "bin/python3", "work/python3", "work/run.sh"):
         program(tmp_path / name, "")
     return tmp_path
@@ -32,7 +31,7 @@ def program(path, text):
 def admit(root, entries, command, path="bin", image_path="bin", env=None):
     argv, work = command.format(root=root).split(), str(root / "work")
     found = executables.find(argv[0], [str(root / path)], work)
-    listed = Allowlist(entries, str(root / image_path), work).admit(argv, found, env or {})
+    listed = Allowlist(entries, str(root / image_path), work, [work]).admit(argv, found, env or {})
     return listed and os.path.relpath(listed, root)
 
 
@@ -83,7 +82,7 @@ def test_children_may_start_the_listed_programs_and_their_interpreters(root):
     tool = program(root / "bin/tool", f"#!{env} -S A=b python3 -u\n")
     loop = program(root / "bin/loop", f"#!{root}/bin/loop\n")
 
-    found = Allowlist(["tool --flag", "loop", "missing"], str(root / "bin"), "/").executables()
+    found = Allowlist(["tool --flag", "loop", "missing"], str(root / "bin"), "/", []).executables()
 
     assert found == {tool, env, str(root / "bin/python3"), loop}
 
@@ -121,3 +120,14 @@ def test_a_line_that_gets_no_shell_has_the_words_that_a_shell_would_find(parts):
     words = executables.split_line(line, os.defpath.split(":"), "/")
 
     assert subprocess.check_output(words) == subprocess.check_output(["sh", "-c", line])
+
+
+@pytest.mark.parametrize("is_writable", [False, True])
+def test_a_listed_program_may_start_its_private_helpers_unless_user_code_could_replace_them(root, is_writable):
+    (root / "libexec").mkdir()
+    helper = program(root / "libexec/git-core/git-stash", "#!/bin/sh\n")
+    (root / "libexec/git-core/other").symlink_to(root / "bin/python3")
+
+    found = Allowlist(["git"], str(root / "bin"), "/", [str(root / "libexec")] * is_writable).executables()
+
+    assert found == {str(root / "bin/git"), *([] if is_writable else [helper])}

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from witnessbox.sandbox.isolation.dns_sinkhole import parse_question
+from witnessbox.sandbox.egress.name_server import parse_question
 from witnessbox.sandbox.linux import seccomp
 from witnessbox.sandbox.process.connection_log import parse_address
 
