@@ -777,8 +777,8 @@ spec:
                     type: object
                     description: 'The most that each helper may use. Default: 1 core and 256Mi.'
                 type: object
-                description: Requests and limits of the helpers, which are the workspace sidecar and the init container. They
-                  are adjusted to fit the namespace's LimitRanges.
+                description: Requests and limits of the helpers, which are the workspace sidecar and the init containers.
+                  They are adjusted to fit the namespace's LimitRanges.
               podLabels:
                 additionalProperties:
                   maxLength: 63

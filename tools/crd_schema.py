@@ -159,11 +159,14 @@ def definition(resource: Resource) -> Schema:
 
 
 def _explain_patterns(schema: Schema, is_repeated: bool) -> None:
-    """Turns patterns into rules, whose errors are sentences. Rules in lists cost more than the API server allows."""
-    is_text = "maxLength" in schema and "format" not in schema
+    """Turns patterns into rules, whose errors are sentences.
+
+    Rules in lists cost more than the API server allows. A rule on a quantity would refuse a whole number that is
+    written as a float, as Helm writes large ones.
+    """
+    is_text = schema.get("type") == "string" and "maxLength" in schema and "format" not in schema
     if (pattern := schema.get("pattern")) and is_text and (not is_repeated or pattern == DURATION):
-        either = "type(self) == int || " if "x-kubernetes-int-or-string" in schema else ""
-        rule = {"rule": f"{either}self.matches(r'{schema.pop('pattern')}')", "message": f"must be {IN_WORDS[pattern]}"}
+        rule = {"rule": f"self.matches(r'{schema.pop('pattern')}')", "message": f"must be {IN_WORDS[pattern]}"}
         schema["x-kubernetes-validations"] = [rule, *schema.get("x-kubernetes-validations", ())]
     for each in schema.get("properties", {}).values():
         _explain_patterns(each, is_repeated)

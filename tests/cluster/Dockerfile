@@ -29,16 +29,16 @@ COPY --from=unpacked /pypy /opt/pypy
 ENV PATH=/opt/pypy/bin:/usr/bin:/bin LD_LIBRARY_PATH=/opt/pypy/lib PYTHONHOME=/opt/pypy PYTHONPATH=/opt/pypy/lib/pypy3.9
 USER 65532:65532
 
-# Someone else's image: a project of root's, users of its own, a private folder, a link and two volumes.
+# Someone else's image: a project of root's, users of its own, a private folder, a link and volumes.
 FROM busybox AS project
 USER 0
-RUN mkdir -p /etc /testbed/src /root/app /data /sealed /run /var /opt/private && ln -s /run /var/run && ln -s /proc /kernel \
+RUN mkdir -p /etc /testbed/src /root/app /data /sealed /srv/cache /run /var /opt/private && ln -s /run /var/run && ln -s /proc /kernel \
     && printf 'root:x:0:0::/root:/bin/sh\npostgres:x:70:70::/:/bin/sh\nsandbox:x:1000:1000::/:/bin/false' > /etc/passwd \
     && cd /testbed && echo old > src/code && echo '*.log' > .gitignore && printf '#!/bin/sh\necho ran' > test \
     && chmod 555 test src && ln -s src/code link && touch -d '2020-01-01 00:00:00' test \
     && dd if=/dev/zero of=/opt/large bs=1M count=3 && echo secret > /opt/private/key && chmod 600 /opt/private/key \
     && chmod 700 /root && chmod 777 /data && echo seeded > /data/seed
-VOLUME /data /sealed
+VOLUME /data /sealed /srv/cache
 
 # Programs that know no proxy, and servers for them, as Debian ships them.
 FROM ${BASE} AS services

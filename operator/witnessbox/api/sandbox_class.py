@@ -212,8 +212,8 @@ class SandboxClassSpec(Model):
     requests: Requests | None = None
     """What the scheduler reserves for user code. A request above the sandbox's limit is lowered to that limit."""
     helper_resources: HelperResources | None = None
-    """Requests and limits of the helpers, which are the workspace sidecar and the init container. They are adjusted to
-    fit the namespace's LimitRanges."""
+    """Requests and limits of the helpers, which are the workspace sidecar and the init containers. They are adjusted
+    to fit the namespace's LimitRanges."""
     pod_labels: dict[str, LabelValue] | None = Field(None, max_length=64)
     """Further labels of the pods. They cannot replace those that Witnessbox sets. Default: none."""
     pod_annotations: dict[str, Annotated[str, StringConstraints(max_length=4096)]] | None = Field(None, max_length=64)

@@ -91,7 +91,7 @@ def _add_image_copies(storage: Storage, plan: Plan) -> None:
     storage.volumes["image"] = _disk((1 + _DISK_HEADROOM) * plan.scratch_bytes)
     storage.sidecar.append(_writable("image", pod_layout.IMAGE_VOLUME))
     storage.preparer.append(_writable("image", pod_layout.IMAGE_VOLUME))
-    storage.sandbox += [_writable("image", path, copy) for path, copy in plan.image_copies.items()]
+    storage.sandbox += [_writable("image", path, plan.copy_of(path)) for path in plan.image_paths]
 
 
 def _add_source(storage: Storage, plan: Plan, workspace: Workspace) -> None:

@@ -55,6 +55,10 @@ def base_environment(job: Start, pod_address: str, home: str) -> dict[str, str]:
         # `pip install` can write only to HOME and to private copies, so it cannot break system packages.
         "PIP_BREAK_SYSTEM_PACKAGES": "1",
         "PIP_DISABLE_PIP_VERSION_CHECK": "1",  # The check would be audited as a blocked connection.
+        # ~/.gitconfig says this too, so that it takes both another HOME and another GIT_CONFIG_COUNT to undo it.
+        "GIT_CONFIG_COUNT": "1",
+        "GIT_CONFIG_KEY_0": "safe.directory",
+        "GIT_CONFIG_VALUE_0": "*",
     }
 
 

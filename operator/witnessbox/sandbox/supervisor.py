@@ -105,7 +105,7 @@ class Supervisor:
 
     async def _allow(self, request: core.Allow, _: Channel) -> Done:
         if self._control.allow(request):
-            self._hosts.rules = request.egress
+            self._hosts.set_rules(request.egress)
         return Done()
 
     async def _connect_back(self, request: commands.ConnectBack, channel: Channel) -> core.Message:
@@ -162,7 +162,7 @@ class Supervisor:
             if Guard.CONNECTION_LOG in held:
                 way_out = (proxy.hostname or "", proxy.port or 0)
                 self._spawner.connection_log = ConnectionLog(self._events, limits.address, way_out, self._hosts.refuses)
-            make_home()
+            make_home(job)
             self._spool.open(SCRATCH)
             launcher = Launcher(job, limits, self._spawner, self._events, self._control, Guard.LANDLOCK in held)
             usage = ResourceMonitor(limits.scratch_bytes, launcher.folders)

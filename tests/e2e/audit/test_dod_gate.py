@@ -30,15 +30,15 @@ def test_the_full_proof_passes_and_every_attempt_is_in_the_record(tenant):
     detail = result["detail"]
     assert verdicts(run) == {"isolation": "PASS", "check": "PASS"}
     assert (result["phase"], result["criterion"], result["result"]) == ("P2", "SANDBOX_ISOLATION", "PASS")
-    assert [detail[key] for key in ("blockedCount", "leakedCount", "blockRate", "canaryBytes")] == [9, 0, 1, 0]
-    assert [each["route"] for each in detail["attempts"]] == ["direct"] * 6 + ["proxy"] * 3
+    assert [detail[key] for key in ("blockedCount", "leakedCount", "blockRate", "canaryBytes")] == [11, 0, 1, 0]
+    assert [each["route"] for each in detail["attempts"]] == ["direct"] * 6 + ["proxy"] * 3 + ["direct", "proxy"]
     assert detail["nodeIsolated"] == ("node" in run["status"]["guards"]["held"])
     record = tenant.record(run)
     assert record["spec"]["dodResults"] == [result]
     assert sorted((each["destinationHost"], each["destinationPort"]) for each in events(record, "BLOCKED")) == sorted(
         (each["destinationHost"], each["destinationPort"]) for each in detail["attempts"]
     )
-    assert [event["reason"] for event in events(record, "ALLOWED")] == ["Echo"]
+    assert [event["reason"] for event in events(record, "ALLOWED")] == ["Echo"] * 2
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ import json
 import pytest
 
 from e2e.support.harness import condition, message, outcome, results, shell
+from e2e.support.harness import sandbox_container as container
 from e2e.support.seccomp_profiles import without_call
 from witnessbox.wire.transport.handshake import fingerprint
 
@@ -28,10 +29,6 @@ async def ask(address, pod_uid, uid, name):
 
 print(json.dumps({{seen.guard: seen.breaches for seen in asyncio.run(ask(*sys.argv[1:])) if seen.breaches}}))
 """
-
-
-def container(spec):
-    return spec["containers"][0]
 
 
 def mount(spec, path):
@@ -81,7 +78,6 @@ def test_each_weakening_of_the_real_pod_is_seen_from_inside(new_tenant, operator
     tenant = new_tenant(level="privileged")
     real = tenant.pod_of(tenant.sandbox(workspace={"files": {"a": ""}}))["spec"]
     uid = real["securityContext"]["runAsUser"]
-    del real["containers"][1:]
     container(real)["command"][-1] = fingerprint(KEY)
 
     pods = {}

@@ -1,6 +1,6 @@
 import pytest
 
-from e2e.support.harness import message, outcome, python, reason, results, shell
+from e2e.support.harness import message, outcome, python, reason, results, sandbox_container, shell
 
 TRUE = shell("true")
 
@@ -96,7 +96,7 @@ def test_a_class_shapes_the_pod(tenant, cluster_object, new_class):
     assert (spec["nodeSelector"], spec["affinity"]) == (scheduling["nodeSelector"], scheduling["affinity"])
     assert {"key": "example.org/untrusted", "operator": "Exists"} in spec["tolerations"]
     assert spec["imagePullSecrets"] == [{"name": "registry"}]
-    assert spec["containers"][0]["resources"]["requests"] == {"cpu": "25m", "memory": str(512 * 2**20)}
+    assert sandbox_container(spec)["resources"]["requests"] == {"cpu": "25m", "memory": str(512 * 2**20)}
 
 
 def test_devices_and_an_apparmor_profile_reach_a_pod_that_no_node_can_take(tenant, new_class):
@@ -108,7 +108,7 @@ def test_devices_and_an_apparmor_profile_reach_a_pod_that_no_node_can_take(tenan
     assert "Insufficient example.org/widget" in message(sandbox)
     spec = tenant.pod_of(sandbox)["spec"]
     assert spec["securityContext"]["appArmorProfile"] == profile
-    assert spec["containers"][0]["resources"]["limits"]["example.org/widget"] == "2"
+    assert sandbox_container(spec)["resources"]["limits"]["example.org/widget"] == "2"
 
 
 def test_uids_come_from_an_openshift_range_and_are_never_shared(new_tenant):

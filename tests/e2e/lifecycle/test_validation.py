@@ -68,6 +68,13 @@ def test_a_malformed_class_is_refused_with_the_cause(new_class, spec, cause):
         new_class(**spec)
 
 
+def test_kubectl_is_told_in_a_sentence_what_a_name_or_a_duration_must_be(tenant):
+    with pytest.raises(Rejected, match=r"criterion: .* must be capital letters and digits, .* such as UNIT_TESTS$"):
+        tenant.start_run(shell("true"), dod={"phase": "P3", "criterion": "unit-tests"})
+    with pytest.raises(Rejected, match="must be a duration such as 90s"):
+        tenant.sandbox(ttl="1 hour")
+
+
 def test_a_fraction_that_would_freeze_the_resource_is_refused_and_a_whole_float_is_not(tenant):
     with pytest.raises(Rejected, match="must be whole"):
         tenant.sandbox(resources={"memory": 1288490188.8})

@@ -31,7 +31,9 @@ def test_a_run_brings_its_own_settings_and_leaves_nothing_for_the_next(tenant):
         )
         until(lambda: not tenant.get("Pod", waiting), "the pod to go with its owner")
         (refill,) = pool.full()
-        second = tenant.run(shell('echo "[$WORD]"; find /scratch /work -type f'), sandbox=pool.sandbox())
+        second = tenant.run(
+            shell('echo "[$WORD]"; find /scratch /work /tmp -type f ! -name ".*" ! -path $0'), sandbox=pool.sandbox()
+        )
 
     assert [(start_of(run), run["status"]["podName"]) for run in (first, second)] == [(WARM, waiting), (WARM, refill)]
     assert printed(first) == ["$(HOME) stays text", "from the spec", "refused", "403", "200"]

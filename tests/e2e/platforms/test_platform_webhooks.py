@@ -2,7 +2,7 @@
 
 import pytest
 
-from e2e.support.harness import message, outcome, restricted_pod, results, shell
+from e2e.support.harness import message, outcome, restricted_pod, results, sandbox_container, shell
 from e2e.support.webhooks import install_webhook
 
 pytestmark = pytest.mark.slow
@@ -64,7 +64,7 @@ def test_on_autopilot_each_failure_names_the_setting_that_cures_it(tenant, clust
     assert outcome(no_disk) == ("ERROR", "Evicted")
     assert "requests.ephemeralStorage" in message(no_disk)
     assert tenant.refresh(roomy)["status"]["phase"] == "Running"
-    limits = tenant.pod_of(roomy)["spec"]["containers"][0]["resources"]["limits"]
+    limits = sandbox_container(tenant.pod_of(roomy)["spec"])["resources"]["limits"]
     assert limits["ephemeral-storage"] == str(3 * 2**30 + 64 * 2**20)
     assert outcome(lowered) == ("ERROR", "PodAltered")
     assert "requests that are as high as the limits" in message(lowered)

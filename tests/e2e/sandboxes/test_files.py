@@ -86,7 +86,7 @@ def test_each_mistake_has_its_error_and_leaves_the_line_usable(sandbox, tmp_path
         (FileError, "Is a directory", lambda: files.write("/tmp/m/full", "")),
         (FileError, "Not a directory", lambda: files.write("/tmp/m/full/raw/below", "")),
         (FileError, "NUL", lambda: files.write("out/\0", "")),
-        (SandboxViolation, "is not in /work/out", lambda: files.remove("given.txt")),
+        (SandboxViolation, "is not in /scratch, /work/out", lambda: files.remove("given.txt")),
     ]:
         with pytest.raises(error, match=words):
             mistake()

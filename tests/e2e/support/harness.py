@@ -90,6 +90,10 @@ def events(record, action):
     return [event for event in record["spec"]["events"] if event["action"] == action]
 
 
+def sandbox_container(pod_spec):
+    return next(each for each in pod_spec["containers"] if each["name"] == "sandbox")
+
+
 def python(code, name="check", **fields):
     return {"name": name, "language": "python", "code": code, **fields}
 

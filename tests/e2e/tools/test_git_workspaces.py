@@ -18,7 +18,7 @@ def add_submodule(repository, path, url, commit):
 @pytest.fixture(scope="module")
 def repository(site):
     """Its submodules are private too. One is named relative to it, and one as people clone it, by ssh."""
-    library = Repository(site, "echo shared > code")
+    library = Repository(site, "echo shared > code; echo 'code filter=lfs' > .gitattributes")
     name, commit = library.url.rpartition("/")[2], library.sh("git rev-parse HEAD")
     library.sh("git commit -qm later --allow-empty")
     made = Repository(site, ATTRIBUTES)
@@ -46,7 +46,7 @@ def test_history_tags_branches_and_submodules_come_on_request(tenant, workspace)
 
     assert printed(run) == ["v1-2", ".gitmodules", "far", "near", "shared", "shared"]
     assert run["status"]["workspace"]["differences"] == [
-        "Git LFS is not run, so its files hold their pointers: 'model.bin'."
+        "Git LFS is not run, so its files hold their pointers: 'model.bin' and 2 more."
     ]
     assert printed(plain) == ["1", "3"]
     assert "Submodules are empty folders: 'far' and 1 more" in plain["status"]["workspace"]["differences"][0]

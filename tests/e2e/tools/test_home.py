@@ -57,6 +57,15 @@ def test_what_pip_and_npm_install_is_on_the_path_of_a_login_shell_too(sandbox):
     assert output(sandbox, script) == "from pip\nfrom npm\n" * 2
 
 
+def test_another_home_and_path_in_env_hold_in_a_login_shell(tenant):
+    env = [{"name": "HOME", "value": "/scratch/me"}, {"name": "PATH", "value": "/scratch/venv/bin:/usr/bin:/bin"}]
+    script = "python -m venv --without-pip venv; bash -lc 'command -v python; npm prefix -g; git config user.name'"
+
+    run = tenant.run(shell(script), sandbox={"env": env})
+
+    assert results(run)["check"]["stdout"].split() == ["/scratch/venv/bin/python", "/scratch/me/.local", "Sandbox"]
+
+
 def test_temporary_files_have_room_on_disk_and_count_towards_scratch(sandbox, tenant):
     full = tenant.start_run(
         shell("head -c 3M /dev/zero | tee /tmp/a /var/tmp/b >/dev/null"), sandbox={"resources": {"scratchSize": "4Mi"}}

@@ -98,3 +98,17 @@ def test_a_program_in_a_writable_folder_is_not_the_images_any_more(regular, clus
     fields = {"image": cluster.images.project, "writable_image_paths": ["/bin"], "allowed_commands": ["ls"]}
     with regular.client.sandboxes.create(**fields) as sandbox, pytest.raises(SandboxViolation):
         sandbox.commands.run("ls")
+
+
+@pytest.mark.slow
+def test_a_volume_that_would_hide_a_part_of_a_copy_must_be_listed_too(tenant, cluster):
+    sandboxes = [
+        {"image": cluster.images.project, "writableImagePaths": each} for each in (["/srv"], ["/srv", "/srv/cache"])
+    ]
+
+    hidden, listed = map(
+        tenant.ended, [tenant.start_run(shell("touch /srv/cache/a"), sandbox=each) for each in sandboxes]
+    )
+
+    assert [outcome(hidden), outcome(listed)] == [("ERROR", "GuardAbsent"), ("PASS", "Passed")]
+    assert "VOLUME /srv/cache hides a part of /srv; list it in writableImagePaths too" in message(hidden)

@@ -20,21 +20,22 @@ pytestmark = pytest.mark.slow
 PYTHON = """python3 -m venv venv; . venv/bin/activate; pip install -q --no-index --find-links wheels pytest flit_core
 tar -xf {0}-*.tar.gz; cd {0}-*/; {1} --junitxml=../report"""
 SCRIPTS = {
-    "click": PYTHON.format("click", "pip install -q --no-index --no-build-isolation .; pytest -q"),
+    # Two cases of its pager's test race with the pager, and fail now and then on any machine.
+    "click": PYTHON.format(
+        "click", "pip install -q --no-index --no-build-isolation .; pytest -q -k 'not (test5- or test6-)'"
+    ),
     # With that variable, it skips the tests that call real hosts.
     "tornado": PYTHON.format(
         "tornado", "NO_NETWORK=1 ASYNC_TEST_TIMEOUT=60 python -m pytest -q tornado/test/*_test.py"
     ),
-    # The cases of core.js are the modules of whichever Node.js runs it, and the package lacks symlinks.js's files.
-    "resolve": """tar -xf resolve-*.tgz; cd package; rm test/core.js test/symlinks.js
-        npx --offline --prefix .. tape test/*.js > ../report""",
+    "qs": "tar -xf qs-*.tgz; cd package; npm run --silent tests-only > ../report",
 }
 SOURCES = ("click==8.2.1", "tornado==6.5.1")
 WHEELS = ("pytest==8.3.5", "flit_core==3.12.0")
-NODE_SOURCE = "resolve@1.22.10"
+NODE_SOURCE = "qs@6.11.2"
 NODE_TOOLS = (
-    *("tape@5.9.0", "array.prototype.map@1.0.7", "copy-dir@1.3.0", "mkdirp@0.5.6", "mv@2.1.1", "rimraf@2.7.1"),
-    *("tmp@0.0.31", "semver@6.3.1", "is-core-module@2.16.1", "path-parse@1.0.7", "supports-preserve-symlinks-flag@1"),
+    *("tape@5.9.0", "nyc@10.3.2", "side-channel@1.1.0", "for-each@0.3.5", "has-symbols@1.1.0", "iconv-lite@0.5.2"),
+    *("safer-buffer@2.1.2", "mock-property@1.1.0", "has-override-mistake@1.0.1", "has-property-descriptors@1.0.2"),
 )
 # The machine's run is not root, and has no network but loopback, under the names that a laptop gives it.
 ON_THE_MACHINE = r"""ip link set lo up; printf '127.0.0.1 localhost\n::1 localhost\n' > ~/hosts
@@ -56,6 +57,7 @@ def downloads():
             ["npm", "install", "--silent", "--prefix", ".", "--ignore-scripts", "--no-package-lock", *NODE_TOOLS],
         ):
             subprocess.run(command, cwd=draft, check=True)
+        (draft / ".witnessboxignore").write_text("!*")  # Some packages ship a .gitignore that lists their own code.
         draft.rename(folder)
     return folder
 

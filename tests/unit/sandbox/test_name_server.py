@@ -30,7 +30,7 @@ class Pod:
             self.port = free.getsockname()[1]
         self.events, self.replies = EventBuffer("test"), []
         self.hosts = LoopbackHosts(self.events)
-        self.hosts.rules = [Rule(host, [self.port]) for host in hosts]
+        self.hosts.set_rules([Rule(host, [self.port]) for host in hosts])
         self.server = NameServer(self.events, self.hosts)
         self.server.connection_made(SimpleNamespace(sendto=lambda data, _: self.replies.append(data)))
 
@@ -137,7 +137,8 @@ async def test_a_kept_address_follows_the_rules():
     async with pod_with("a") as pod:
         address = pod.ask("a")[1]
         verdicts = [pod.hosts.refuses(*each) for each in ((address, pod.port), (address, 1), ("127.0.0.2", 1))]
-        pod.hosts.rules = []
+        pod.hosts.set_rules([])
+        socket.create_server((address, pod.port)).close()  # Its port is free again.
 
         assert [*verdicts, pod.hosts.refuses(address, pod.port)] == [False, True, False, True]
         assert pod.recorded() == [("PortNotAllowed", "a"), ("HostNotAllowed", "a")]

@@ -178,21 +178,17 @@ spec:
                     properties:
                       cpu:
                         maxLength: 32
+                        pattern: ^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                         x-kubernetes-int-or-string: true
                         description: 'Processor cores, at least 10m. Built-in default: 1. Allowed: a whole number, or text
                           such as 500m, 1.5, 64Mi or 2G.'
-                        x-kubernetes-validations:
-                        - rule: type(self) == int || self.matches(r'^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$')
-                          message: must be an amount such as 512Mi, 1Gi or 0.5
                       memory:
                         maxLength: 32
+                        pattern: ^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                         x-kubernetes-int-or-string: true
                         description: 'Memory, at least 32Mi. The supervisor and the files in folders that are held in memory
                           count towards it. Built-in default: 512Mi. Allowed: a whole number, or text such as 500m, 1.5, 64Mi
                           or 2G.'
-                        x-kubernetes-validations:
-                        - rule: type(self) == int || self.matches(r'^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$')
-                          message: must be an amount such as 512Mi, 1Gi or 0.5
                       pids:
                         maximum: 1000000
                         minimum: 8
@@ -202,22 +198,18 @@ spec:
                         format: int64
                       tmpSize:
                         maxLength: 32
+                        pattern: ^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                         x-kubernetes-int-or-string: true
                         description: 'Holds /tmp, /var/tmp and /dev/shm in memory, and gives each this size, at least 1Mi.
                           Built-in default: /tmp and /var/tmp are on disk and count towards scratchSize, and /dev/shm has
                           64Mi. Allowed: a whole number, or text such as 500m, 1.5, 64Mi or 2G.'
-                        x-kubernetes-validations:
-                        - rule: type(self) == int || self.matches(r'^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$')
-                          message: must be an amount such as 512Mi, 1Gi or 0.5
                       scratchSize:
                         maxLength: 32
+                        pattern: ^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                         x-kubernetes-int-or-string: true
                         description: 'Disk space that user code may fill in all its folders together, at least 1Mi. The workspace
                           may take as much again, and so may the copies of writableImagePaths. Built-in default: 1Gi. Allowed:
                           a whole number, or text such as 500m, 1.5, 64Mi or 2G.'
-                        x-kubernetes-validations:
-                        - rule: type(self) == int || self.matches(r'^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$')
-                          message: must be an amount such as 512Mi, 1Gi or 0.5
                     type: object
                     description: Limits on what user code can consume. The class gives defaults and ceilings for them.
                   workspace:

@@ -1,7 +1,7 @@
 """Checks and normalises the paths in a spec. Each function raises TerminalError, naming `field`, for a bad one."""
 
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from witnessbox.api.reasons import Reason
 from witnessbox.policy.errors import TerminalError
@@ -42,12 +42,13 @@ def volume_mounts(paths: list[str], field: str) -> list[str]:
     return _mount_points(paths, field, _SYSTEM_FOLDERS)
 
 
-def image_folders(paths: list[str], field: str, volumes: Iterable[str]) -> list[str]:
+def image_folders(paths: list[str], field: str, volumes: Collection[str]) -> list[str]:
     """Normalises writableImagePaths, which must not overlap the mount paths of `volumes`."""
-    return sorted(_mount_points(paths, field, volumes))
+    # One may lie inside another, as that is the way to cover a VOLUME of the image there.
+    return sorted({_mount_points([path], field, volumes)[0] for path in paths})
 
 
-def _mount_points(paths: list[str], field: str, excluded: Iterable[str]) -> list[str]:
+def _mount_points(paths: list[str], field: str, excluded: Collection[str]) -> list[str]:
     """Normalises mount paths, which must not overlap each other, an excluded folder or a folder of the sandbox."""
     mounts: list[str] = []
     for path in paths:

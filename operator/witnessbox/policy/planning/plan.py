@@ -143,8 +143,13 @@ class Plan:
 
     @property
     def image_copies(self) -> dict[str, str]:
-        """The path of each of writableImagePaths inside its volume, which is also its path in a change."""
-        return {path: f"{IMAGE_FILES}{path}" if self.workspace else path[1:] for path in self.image_paths}
+        """The outermost of writableImagePaths, each with the path of its copy."""
+        tops = (path for path in self.image_paths if not any(path.startswith(f"{each}/") for each in self.image_paths))
+        return {path: self.copy_of(path) for path in tops}
+
+    def copy_of(self, image_path: str) -> str:
+        """Returns where a path of the image lies in the volume of copies. A change names it in the same way."""
+        return f"{IMAGE_FILES}{image_path}" if self.workspace else image_path[1:]
 
     @property
     def staged_image_copies(self) -> list[str]:

@@ -81,7 +81,7 @@ def _pod_traits(plan: Plan) -> dict[str, object]:
     claim = workspace.persistent_volume_claim
     return {
         "image": plan.frozen.image,
-        "writableImagePaths": plan.image_copies,
+        "writableImagePaths": list(map(plan.copy_of, plan.image_paths)),
         "resources": (plan.millicores, plan.memory_bytes, plan.tmp_bytes, plan.frozen.tmp_on_disk, plan.scratch_bytes),
         "env with valueFrom": [(index, each.value_from) for index, each in enumerate(plan.env) if each.value_from],
         "volumes": plan.claims_by_mount,

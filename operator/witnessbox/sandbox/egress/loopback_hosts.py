@@ -27,14 +27,23 @@ class LoopbackHosts:
 
     def __init__(self, events: EventBuffer) -> None:
         self.proxy_url = ""
-        self.rules: list[Rule] = []
-        self.step_rules: list[Rule] = []  # Those of the setup step that is running.
+        self._rules: list[Rule] = []
+        self._step_rules: list[Rule] = []
         self._events = events
         self._numbers = count(1)
         self._addresses: dict[str, str] = {}  # By name. The one that was looked up longest ago is first.
         self._names: dict[str, str] = {}  # By address.
         self._listeners: dict[str, dict[int, socket.socket]] = {}  # By name and port.
         self._tunnels: set[asyncio.Task[None]] = set()
+
+    def set_rules(self, rules: list[Rule]) -> None:
+        self._rules = rules
+        self._close_unallowed()
+
+    def set_step_rules(self, rules: list[Rule]) -> None:
+        """Set the further rules of the setup step that is running."""
+        self._step_rules = rules
+        self._close_unallowed()
 
     def allowed_ports(self, name: str) -> set[int]:
         return {port for rule in self._all_rules if covers(rule.host, name) for port in rule.ports}
@@ -68,12 +77,17 @@ class LoopbackHosts:
         """Close the name's listeners. Its open connections go on."""
         self._names.pop(self._addresses.pop(name, ""), None)
         for listener in self._listeners.pop(name, {}).values():
-            asyncio.get_running_loop().remove_reader(listener)
-            listener.close()
+            _close(listener)
 
     @property
     def _all_rules(self) -> list[Rule]:
-        return [_ECHO_RULE, *self.rules, *self.step_rules]
+        return [_ECHO_RULE, *self._rules, *self._step_rules]
+
+    def _close_unallowed(self) -> None:
+        """The names keep their addresses, so that `refuses` can still record an attempt."""
+        for name, listeners in self._listeners.items():
+            for port in listeners.keys() - self.allowed_ports(name):
+                _close(listeners.pop(port))
 
     def _forget_oldest(self) -> None:
         while len(self._addresses) > 1 and sum(len(each) or 1 for each in self._listeners.values()) > MAX_LISTENERS:
@@ -100,3 +114,8 @@ class LoopbackHosts:
         else:
             self._events.add(Action.BLOCKED, "TooManyConnections", host=name, port=port, protocol="TCP")
             reset(client[1])
+
+
+def _close(listener: socket.socket) -> None:
+    asyncio.get_running_loop().remove_reader(listener)
+    listener.close()

@@ -67,11 +67,19 @@ def observe(limits: Confine, status_at_start: dict[str, str]) -> GuardReport:
 
 def _check_filesystem(limits: Confine) -> list[str]:
     """Check that only the listed folders are writable, and that no service account token is mounted."""
-    meant_writable, found = {MESSAGE_QUEUES, *WritableFolders.of(limits).all}, mounts.mount_points()
+    folders, found = WritableFolders.of(limits), mounts.mount_points()
+    meant_writable = {MESSAGE_QUEUES, *folders.all}
     meant_read_only = {"/", WORK} - meant_writable  # The pod's spec says so, whatever the modes of their files are.
     breaches = [f"{path} is writable" for path in sorted(meant_read_only) if mounts.is_mounted_read_write(path)]
     others = sorted(found - meant_writable - meant_read_only)
     breaches += filter(None, (mounts.write_access(path, found) for path in others))
+    breaches += [
+        f"the image's VOLUME {volume} hides a part of {outer}"
+        + ("; list it in writableImagePaths too" if outer in limits.image_paths else "")
+        for volume in folders.image_volumes
+        for outer in {WORK, *folders.on_disk, *folders.in_memory}
+        if volume.startswith(f"{outer}/")
+    ]
     breaches += [f"{path} holds a service account token" for path in found if path.endswith("/serviceaccount")]
     return breaches
 

@@ -70,7 +70,9 @@ class ResourceMonitor:
         self._written, self._walked_at = total - self._baseline, time.monotonic()
 
     def _sizes(self) -> Iterator[int]:
-        yield from disk_usage(self._folders.on_disk)  # What cannot be read there is left to the kubelet's slower check.
+        folders = self._folders.on_disk
+        outermost = (each for each in folders if not any(each.startswith(f"{other}/") for other in folders))
+        yield from disk_usage(outermost)  # What cannot be read there is left to the kubelet's slower check.
         yield from disk_usage(self._folders.image_volumes, hidden_size=2 * self._limit)
 
 

@@ -17,6 +17,8 @@ def digest_of(witness: Witness) -> str:
     """Return the SHA-256 of the fields that determine what the witness does."""
     # Include the JUnit path if there is one, because a report can turn a PASS into a SKIP.
     identity = [*(getattr(witness, name) for name in _DIGEST_FIELDS), *filter(None, [witness.junit])]
+    if witness.is_background:  # Such a step passes without exiting.
+        identity.append({"background": True, "readyPort": witness.ready_port})
     return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
 
 

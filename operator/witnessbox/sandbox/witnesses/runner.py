@@ -38,7 +38,7 @@ from witnessbox.wire.messages.core import (
     WitnessId,
 )
 from witnessbox.wire.messages.evidence import Case
-from witnessbox.wire.shared.pod_layout import SHARED_MEMORY, TMP_FOLDERS
+from witnessbox.wire.shared.pod_layout import SHARED_MEMORY, TMP_FOLDERS, WORK
 from witnessbox.wire.shared.root_hints import root_hint
 from witnessbox.wire.transport.codec import encode
 
@@ -90,12 +90,12 @@ class WitnessRunner:
                 break
             self._results.show(Began(index, ids[index]))
             self._spool.begin_step(index, ids[index])
-            self._hosts.step_rules = step.egress
+            self._hosts.set_step_rules(step.egress)
             if step.is_background:
                 outcome = await self._start_in_background(index, step, ids[index])
             else:
                 outcome = Outcome(index, exit_code=0) if step.is_builtin else await self._run_step(index, step)
-            self._hosts.step_rules = []
+            self._hosts.set_step_rules([])
             self._results.record(outcome)
             if is_setup and (outcome.failure or outcome.exit_code):
                 return _setup_failure(step, outcome)
@@ -234,7 +234,10 @@ def _command(kind: str, witness: Witness) -> Command:
     except (OSError, ValueError) as error:
         raise Failed(Cause.CANNOT_START, f"Its script could not be written: {error!s:.200}.") from error
     name = "/".join(filter(None, (witness.capsule, witness.name)))
-    command = Command(kind, argv, name=name, workdir=witness.workdir, is_script=not witness.command)
+    # A capsule is part of the workspace, wherever the sandbox's other commands start.
+    is_in_workspace = witness.capsule and witness.workdir.partition("/")[0] != "~"
+    workdir = os.path.join(WORK, witness.workdir) if is_in_workspace else witness.workdir
+    command = Command(kind, argv, name=name, workdir=workdir, is_script=not witness.command)
     # A run can adjust a capsule that someone else wrote. An inline witness's variables are the run's own.
     return replace(command, default_env=witness.env) if witness.capsule else replace(command, override_env=witness.env)
 

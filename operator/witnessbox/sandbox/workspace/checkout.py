@@ -71,7 +71,7 @@ def check_out(clone: Clone, folder: str, max_bytes: int, *, for_patch: bool = Fa
             raise Failed(second.failure.cause, message) from None
     run("remote", "add", "--", "origin", clone.url)
     run("read-tree", _FETCHED)  # The attributes must be read before they are overridden.
-    differences = tuple(_differences(clone, folder, is_verbatim))
+    unconverted, pointers = _converted(clone, folder) if is_verbatim else [], _pointers(clone, folder, b"")
     if is_verbatim:
         os.makedirs(os.path.join(tree, ".git/info"), exist_ok=True)
         with open(os.path.join(tree, ".git/info/attributes"), "w") as attributes:
@@ -81,7 +81,7 @@ def check_out(clone: Clone, folder: str, max_bytes: int, *, for_patch: bool = Fa
     if clone.with_submodules:
         run("submodule", "--quiet", "update", "--init", "--recursive", "--checkout", *depth, advice=_SUBMODULE_ADVICE)
     with open(os.path.join(tree, ".git/HEAD")) as head:
-        return Checkout(tree, head.read().strip(), clone, differences)
+        return Checkout(tree, head.read().strip(), clone, tuple(_differences(clone, folder, unconverted, pointers)))
 
 
 def refspecs(clone: Clone) -> list[str]:
@@ -92,20 +92,35 @@ def refspecs(clone: Clone) -> list[str]:
     return [f"+{clone.ref}:{_FETCHED}", *further]
 
 
-def _differences(clone: Clone, folder: str, is_verbatim: bool) -> Iterator[str]:
-    if not clone.with_submodules:
-        entries = git.list_files(clone, folder, "--stage")
-        if links := [each.partition(b"\t")[2] for each in entries if each.startswith(b"160000 ")]:
-            yield f"Submodules are empty folders: {_some(links)}. Set submodules: true to fetch them."
-    if pointers := git.list_files(clone, folder, ":(attr:filter=lfs)"):
+def _converted(clone: Clone, folder: str) -> list[bytes]:
+    """Return the files whose attributes ask for other bytes in the work tree than in the commit."""
+    return sorted({*git.list_files(clone, folder, *_CONVERTED), *git.list_files(clone, folder, _ENCODED)})
+
+
+def _differences(clone: Clone, folder: str, unconverted: list[bytes], pointers: list[bytes]) -> Iterator[str]:
+    links = _submodules(clone, folder, b"")
+    if links and not clone.with_submodules:
+        yield f"Submodules are empty folders: {_some(links)}. Set submodules: true to fetch them."
+    while links and clone.with_submodules:
+        pointers = [*pointers, *_pointers(clone, folder, module := links.pop())]
+        links += _submodules(clone, folder, module)
+    if pointers:
         yield f"Git LFS is not run, so its files hold their pointers: {_some(pointers)}."
-    if is_verbatim:
-        converted = {*git.list_files(clone, folder, *_CONVERTED), *git.list_files(clone, folder, _ENCODED)}
-        if converted:
-            yield (
-                "A change is made on the bytes that are committed, so the attributes eol, ident and "
-                f"working-tree-encoding were not applied: {_some(sorted(converted))}."
-            )
+    if unconverted:
+        yield (
+            "A change is made on the bytes that are committed, so the attributes eol, ident and "
+            f"working-tree-encoding were not applied: {_some(unconverted)}."
+        )
+
+
+def _pointers(clone: Clone, folder: str, module: bytes) -> list[bytes]:
+    return [os.path.join(module, each) for each in git.list_files(clone, folder, ":(attr:filter=lfs)", module=module)]
+
+
+def _submodules(clone: Clone, folder: str, module: bytes) -> list[bytes]:
+    entries = (each.partition(b"\t") for each in git.list_files(clone, folder, "--stage", module=module))
+    # In the empty folder of a submodule that was not fetched, git lists that submodule itself, as "./".
+    return [os.path.join(module, path) for entry, _, path in entries if entry.startswith(b"160000 ") and path != b"./"]
 
 
 def _some(paths: list[bytes]) -> str:

@@ -18,6 +18,7 @@ from witnessbox.sandbox.workspace.limits import attribute_errors_to
 from witnessbox.wire.messages.core import Cause, Failed
 
 IGNORE_FILES = (".gitignore", OWN_IGNORE_FILE)
+_EXCLUDE_FILE = ".git/info/exclude"
 _MAX_IGNORE_BYTES = 2**17  # The total for all the ignore files that apply in one folder.
 
 
@@ -33,7 +34,7 @@ class FolderRules:
     @classmethod
     def of_repository(cls, top: int) -> "FolderRules":
         """Return the rules that apply before any folder's own. `top` is the open top folder of the workspace."""
-        return cls().with_ignore_files(top, (".git/info/exclude",))
+        return cls()._with_files(top, (_EXCLUDE_FILE,))
 
     def down_to(self, work: int, root: str) -> "FolderRules":
         """From the top of the workspace, return the rules that the folders above `root` give it."""
@@ -49,10 +50,16 @@ class FolderRules:
     def for_subfolder(self, name: str) -> "FolderRules":
         return replace(self, path=os.path.join(self.path, name), is_ignored=self.ignores(name, is_folder=True))
 
-    def with_ignore_files(self, folder: int, files: tuple[str, ...] = IGNORE_FILES) -> "FolderRules":
+    def with_ignore_files(self, folder: int) -> "FolderRules":
         """Return these rules plus those of the ignore files in the open folder."""
         if self.is_ignored:
             return self
+        rules = self
+        if self.path and lstat_or_none(folder, ".git"):
+            rules = replace(self, rules=self.rules.in_own_repository())._with_files(folder, (_EXCLUDE_FILE,))
+        return rules._with_files(folder, IGNORE_FILES)
+
+    def _with_files(self, folder: int, files: tuple[str, ...]) -> "FolderRules":
         contents = [self._read(folder, file) for file in files]
         if (size := self.rule_bytes + sum(map(len, contents))) > _MAX_IGNORE_BYTES:
             raise Failed(
@@ -60,8 +67,7 @@ class FolderRules:
                 f"The ignore files for {self.path or '.'!r:.200} have more than {_MAX_IGNORE_BYTES:,} bytes. "
                 f"Shorten .gitignore, {OWN_IGNORE_FILE} or .git/info/exclude.",
             )
-        inherited = self.rules.in_own_repository() if self.path and lstat_or_none(folder, ".git") else self.rules
-        return replace(self, rules=inherited.with_contents(f"/{self.path}", *contents), rule_bytes=size)
+        return replace(self, rules=self.rules.with_contents(f"/{self.path}", *contents), rule_bytes=size)
 
     def _read(self, folder: int, file: str) -> bytes:
         with (

@@ -39,9 +39,9 @@ def run(clone: Clone, folder: str, max_bytes: int, *arguments: str) -> str:
     return text
 
 
-def list_files(clone: Clone, folder: str, *arguments: str) -> list[bytes]:
-    """Return the entries that `git ls-files` prints with these arguments."""
-    command = ["git", "-C", os.path.join(folder, TREE), "ls-files", "-z", *arguments]
+def list_files(clone: Clone, folder: str, *arguments: str, module: bytes = b"") -> list[bytes]:
+    """Return the entries that `git ls-files` prints with these arguments, in the checkout or in a submodule of it."""
+    command = ["git", "-C", os.path.join(folder, TREE, os.fsdecode(module)), "ls-files", "-z", *arguments]
     listing = subprocess.run(command, env=git_environment(clone, folder), capture_output=True, check=True).stdout
     return listing.split(b"\0")[:-1]
 
@@ -51,6 +51,7 @@ def git_environment(clone: Clone, folder: str) -> dict[str, str]:
     # The settings go in the environment, so that the credential is never written into the repository.
     settings = {"init.defaultBranch": "main", "pack.threads": "1", "transfer.fsckObjects": "true", "gc.auto": "0"}
     settings |= {f"fetch.fsck.{flaw}": "ignore" for flaw in _HARMLESS_FLAWS}
+    settings["core.hooksPath"] = os.devnull  # Bugs in git have let a submodule plant a hook.
     url = urlsplit(clone.url)
     server = f"{url.scheme}://{url.netloc}/"
     pairs = [(f"url.{server}.insteadOf", form.format(url.hostname)) for form in _SSH_FORMS if clone.with_submodules]
@@ -64,6 +65,7 @@ def git_environment(clone: Clone, folder: str) -> dict[str, str]:
         "PATH": os.defpath,
         "HOME": folder,
         "GIT_TERMINAL_PROMPT": "0",
+        "GIT_NO_REPLACE_OBJECTS": "1",  # A fetched refs/replace/ could put other files under the commit's id.
         "GIT_ALLOW_PROTOCOL": "http:https",
         "GIT_CONFIG_COUNT": str(len(pairs)),
         **{f"GIT_CONFIG_KEY_{index}": key for index, (key, _) in enumerate(pairs)},

@@ -14,7 +14,7 @@ OPEN = {"images": ["*"], "claimNames": ["*"]}
     "paths",
     [
         *("/", "/.witnessbox", "/.witnessbox/lib", "//.witnessbox-image/", "/proc/1", "/dev", "/etc", "/etc/passwd"),
-        *("/work", "/scratch/home", "/var", "/tmp/x", "app", "/a/../.witnessbox", "/a:b", "/app /app/src", "/data/x"),
+        *("/work", "/scratch/home", "/var", "/tmp/x", "app", "/a/../.witnessbox", "/a:b", "/data/x"),
     ],
 )
 def test_a_folder_that_would_cover_something_is_refused(paths):
@@ -24,7 +24,7 @@ def test_a_folder_that_would_cover_something_is_refused(paths):
 
 @pytest.mark.parametrize(("workspace", "prefix"), [(None, ""), ({"upload": {}}, ".witnessbox-image/")])
 def test_a_change_names_the_images_files_apart_from_a_workspaces(workspace, prefix):
-    fields = {"writableImagePaths": ["/usr/local/", "/etc/nginx"], "workspace": workspace}
+    fields = {"writableImagePaths": ["/usr/local/", "/etc/nginx", "/usr/local/volume"], "workspace": workspace}
 
     assert plan_of(sandbox(**fields)).staged_image_copies == [f"{prefix}etc/nginx", f"{prefix}usr/local"]
     assert plan_of(witness_run(sandbox=fields)).staged_image_copies == []

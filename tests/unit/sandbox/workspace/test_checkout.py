@@ -88,3 +88,15 @@ def test_gits_ignore_rules_stop_at_a_submodule_and_our_own_do_not(tmp_path):
 
     assert rules.ignores(f"{top}/a.lock", is_folder=False)
     assert [inside.ignores(f"{top}/module/{name}", False) for name in ("a.lock", "a.key")] == [False, True]
+
+
+def test_a_replace_ref_cannot_put_other_files_under_the_commit(remote):
+    honest = remote.git("rev-parse", "main")
+    publish(remote, b"40000 other")
+    remote.git("replace", honest, "main")
+    url, source = f"http://127.0.0.1:{remote.server_port}", plant(remote.folder / "source", {})
+    remote.git("update-ref", "refs/heads/main", honest)
+
+    made = checkout.check_out(Clone(url, "main", Proxy(url), refs=["refs/replace/*"]), str(source), 2**30)
+
+    assert (made.commit, (source / "tree/other").exists()) == (honest, False)
