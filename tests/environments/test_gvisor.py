@@ -178,6 +178,15 @@ def test_an_image_without_the_supervisor(tenant, cluster, new_class):
     assert outcome(run) == ("PASS", "Passed"), json.dumps(run["status"])
 
 
+def test_a_class_with_sub_path_mounts_gives_the_account_and_egress_needs_only_the_sysctl(tenant, new_class):
+    name = new_class(**{**EXAMPLE, "subPathMounts": True, "lowPortsSysctl": True})
+    sandbox = {"sandboxClassName": name, "workspace": {"files": {}, "writablePaths": ["out"]}}
+
+    run = tenant.run(shell("whoami; stat -c %U out; getent hosts echo.witnessbox.internal"), sandbox=sandbox)
+
+    assert results(run)["check"]["stdout"].split()[:3] == ["sandbox", "sandbox", "127.64.0.1"], run["status"]
+
+
 def test_doctor(cluster, tenant):
     checks.doctor(cluster, tenant.namespace, "gvisor")
 

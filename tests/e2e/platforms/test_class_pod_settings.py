@@ -83,3 +83,4 @@ def test_where_sysctls_are_refused_the_refusal_names_the_setting_and_that_works(
     is_recorded = bool(events(tenant.record(run), "BLOCKED"))
     assert results(run)["check"]["stdout"].split() == ["failed", "answered" if is_recorded else "refused"]
     assert cluster.is_kind or not is_recorded
+    assert run["status"]["egressWithoutProxy"] is is_recorded
