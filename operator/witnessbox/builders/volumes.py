@@ -11,9 +11,6 @@ from witnessbox.wire.shared.pod_layout import flat_name
 
 Manifest = dict[str, Any]
 
-# The supervisor stops user code at scratchSize, with a clear reason. The kubelet's slow limit only stands behind it.
-_DISK_HEADROOM = 2
-
 
 @dataclass
 class Storage:
@@ -37,7 +34,7 @@ def build_storage(plan: Plan) -> Storage:
     storage = Storage()
     _add_scratch(storage, plan)
     if plan.has_installer:
-        storage.volumes["runtime"] = _disk(pod_layout.RUNTIME_BYTES)
+        storage.volumes["runtime"] = {"emptyDir": {"sizeLimit": str(pod_layout.RUNTIME_BYTES)}}
         storage.installer.append(_writable("runtime", pod_layout.RUNTIME_COPY))
         storage.sandbox.append(_read_only("runtime", pod_layout.RUNTIME))
         storage.preparer.append(_read_only("runtime", pod_layout.RUNTIME))
@@ -51,7 +48,7 @@ def build_storage(plan: Plan) -> Storage:
         _add_image_copies(storage, plan)
     if plan.has_baseline_volume:
         copies = plan.has_work_volume + bool(plan.image_paths)
-        storage.volumes["baseline"] = _disk((copies + _DISK_HEADROOM) * plan.scratch_bytes)
+        storage.volumes["baseline"] = _disk(plan, copies)
         storage.sidecar.append(_writable("baseline", pod_layout.BASELINE))
     if plan.frozen.prepared and not plan.has_preparer:
         storage.sidecar += [each for each in storage.preparer if each not in storage.sidecar]
@@ -64,7 +61,7 @@ def _add_scratch(storage: Storage, plan: Plan) -> None:
     for folder in (each for each in (*pod_layout.TMP_FOLDERS, pod_layout.SHARED_MEMORY) if each not in on_disk):
         storage.volumes[flat_name(folder)] = {"emptyDir": {"medium": "Memory", "sizeLimit": str(plan.tmp_bytes)}}
         storage.sandbox.append(_writable(flat_name(folder), folder))
-    storage.volumes["scratch"] = _disk(_DISK_HEADROOM * plan.scratch_bytes)
+    storage.volumes["scratch"] = _disk(plan)
     if not plan.frozen.prepared:
         storage.sandbox.append(_writable("scratch", pod_layout.SCRATCH))
         return
@@ -74,7 +71,7 @@ def _add_scratch(storage: Storage, plan: Plan) -> None:
 
 
 def _add_work(storage: Storage, plan: Plan) -> None:
-    storage.volumes["work"] = _disk((1 + _DISK_HEADROOM) * plan.scratch_bytes)
+    storage.volumes["work"] = _disk(plan, copies=1)
     whole = _writable("work", pod_layout.WORK_VOLUME if plan.frozen.prepared else pod_layout.WORK)
     storage.sidecar.append(whole)
     storage.preparer.append(whole)
@@ -88,7 +85,7 @@ def _add_work(storage: Storage, plan: Plan) -> None:
 
 
 def _add_image_copies(storage: Storage, plan: Plan) -> None:
-    storage.volumes["image"] = _disk((1 + _DISK_HEADROOM) * plan.scratch_bytes)
+    storage.volumes["image"] = _disk(plan, copies=1)
     storage.sidecar.append(_writable("image", pod_layout.IMAGE_VOLUME))
     storage.preparer.append(_writable("image", pod_layout.IMAGE_VOLUME))
     storage.sandbox += [_writable("image", path, plan.copy_of(path)) for path in plan.image_paths]
@@ -99,7 +96,7 @@ def _add_source(storage: Storage, plan: Plan, workspace: Workspace) -> None:
         storage.volumes["source"] = {"configMap": {"name": workspace.config_map.name, "defaultMode": 0o644}}
         storage.sidecar.append(_read_only("source", pod_layout.SOURCE))
     if plan.has_clone_volume:
-        storage.volumes["source"] = _disk(_DISK_HEADROOM * plan.scratch_bytes)
+        storage.volumes["source"] = _disk(plan)
         storage.sidecar.append(_writable("source", pod_layout.SOURCE))
     if workspace.git and workspace.git.secret_name:
         storage.volumes["credential"] = {"secret": {"secretName": workspace.git.secret_name, "defaultMode": 0o444}}
@@ -116,7 +113,9 @@ def _env_source(index: int, variable: EnvVar) -> Manifest:
     return {field_name.removesuffix("KeyRef"): {**reference, "items": [item]}}
 
 
-def _disk(size: int) -> Manifest:
+def _disk(plan: Plan, copies: int = 0) -> Manifest:
+    """The supervisor holds user code to scratchSize, with a clear reason. The kubelet's slow limit stands behind it."""
+    size = pod_layout.most_disk_bytes(plan.scratch_bytes) + copies * plan.scratch_bytes
     return {"emptyDir": {"sizeLimit": str(size)}}
 
 

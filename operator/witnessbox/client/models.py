@@ -1,7 +1,7 @@
 """The results of commands in a sandbox."""
 
 from dataclasses import dataclass
-from typing import AnyStr, Generic
+from typing import AnyStr, Generic, Literal
 
 
 @dataclass(frozen=True)
@@ -12,6 +12,24 @@ class CommandResult(Generic[AnyStr]):
     stderr: AnyStr
     truncated: bool = False
     """Whether the start of the output is lost: a stream passed 64 MiB, or a background command's 1 MiB went unread."""
+    exceeded: Literal["memory", "disk"] | None = None
+    """For a command that failed: the limit that the sandbox hit while it ran, in the last seconds before its end."""
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What a sandbox uses now, beside its limits. None stands for what its runtime does not tell."""
+
+    memory_bytes: int | None
+    memory_limit: int | None
+    disk_bytes: int
+    disk_limit: int
+    processes: int
+    process_limit: int
+    cpu_seconds: float | None
+    """Since its pod started."""
+    cpu_limit: float | None
+    """In cores."""
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from witnessbox.client.errors import (
     WaitTimeout,
     WitnessboxError,
 )
-from witnessbox.client.models import CommandResult, Output, ProcessInfo
+from witnessbox.client.models import CommandResult, Output, ProcessInfo, Usage
 from witnessbox.client.runs.live_output import LiveOutput
 from witnessbox.client.runs.manifest_file import read_manifest
 from witnessbox.client.runs.run import AsyncRun, UploadInfo
@@ -73,6 +73,7 @@ __all__ = [
     "SandboxEnded",
     "SandboxViolation",
     "UploadInfo",
+    "Usage",
     "Verification",
     "WaitTimeout",
     "WitnessboxError",

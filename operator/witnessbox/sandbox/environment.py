@@ -3,7 +3,7 @@
 import os
 
 from witnessbox.wire.messages.core import Cause, Failed, Proxy, Start
-from witnessbox.wire.shared.pod_layout import POD_UID_VARIABLE, SCRATCH, USER
+from witnessbox.wire.shared.pod_layout import POD_UID_VARIABLE, SCRATCH, USAGE_PORT, USER
 
 _MAX_VALUE_BYTES = 128 * 1024 - 512  # The kernel's limit for one variable, less room for its name.
 # The proxy passes back what a client sends it in spite of these. Never add [::1], on which httpx crashes.
@@ -51,6 +51,7 @@ def base_environment(job: Start, pod_address: str, home: str) -> dict[str, str]:
         "HOME": home,
         "USER": USER,
         "LOGNAME": USER,
+        "WITNESSBOX_USAGE_URL": f"http://127.0.0.1:{USAGE_PORT}/",
         "PATH": f"{image_path()}:{home}/.local/bin",
         # `pip install` can write only to HOME and to private copies, so it cannot break system packages.
         "PIP_BREAK_SYSTEM_PACKAGES": "1",

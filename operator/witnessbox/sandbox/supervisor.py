@@ -15,10 +15,11 @@ from witnessbox.sandbox.isolation.watch import IsolationWatch
 from witnessbox.sandbox.linux.self_protection import SignalReader, protect_supervisor, shield_from_signals
 from witnessbox.sandbox.process.connection_log import ConnectionLog
 from witnessbox.sandbox.process.launcher import Launcher
-from witnessbox.sandbox.process.resource_usage import ResourceMonitor
+from witnessbox.sandbox.process.limit_keeper import LimitKeeper
 from witnessbox.sandbox.process.run_control import RunControl
 from witnessbox.sandbox.process.spawner import Spawner
 from witnessbox.sandbox.server import TERMINATED, Handlers, Routes, serve, unexpected
+from witnessbox.sandbox.usage_server import start_usage_server
 from witnessbox.sandbox.witnesses import artifacts
 from witnessbox.sandbox.witnesses.log_spool import LogSpool
 from witnessbox.sandbox.witnesses.result_log import ResultLog
@@ -64,6 +65,7 @@ class Supervisor:
         self._watch: IsolationWatch | None = None
         self._isolation_lost: Failure | None = None
         self._job: asyncio.Task[None] | None = None
+        self._usage_server: asyncio.Task[None] | None = None
         self._exit: asyncio.Task[None] | None = None
         self._deadline: asyncio.TimerHandle | None = None
         self._loop.add_reader(signals.descriptor, self._on_signal)
@@ -165,10 +167,11 @@ class Supervisor:
             make_home(job)
             self._spool.open(SCRATCH)
             launcher = Launcher(job, limits, self._spawner, self._events, self._control, Guard.LANDLOCK in held)
-            usage = ResourceMonitor(limits.scratch_bytes, launcher.folders)
-            self._client_handlers = {} if job.is_run else client_handlers(launcher, usage)
+            keeper = LimitKeeper(limits, launcher.folders, self._spawner, is_run=job.is_run)
+            self._usage_server = start_usage_server(keeper)
+            self._client_handlers = {} if job.is_run else client_handlers(launcher, keeper)
             self._is_set_up.set()
-            runner = WitnessRunner(launcher, usage, self._results, self._spool, self._hosts)
+            runner = WitnessRunner(launcher, keeper, self._results, self._spool, self._hosts)
             failure = await runner.run()
         except Exception as error:
             failure = unexpected(error)

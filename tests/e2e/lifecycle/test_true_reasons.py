@@ -92,7 +92,7 @@ def test_the_kubelet_evicts_what_hides_from_the_disk_watch(tenant, extra):
     hide = """
 import os, time
 os.mkdir("/scratch/hidden", 0o300)
-for index in range(8):
+for index in range(270):
     open(f"/scratch/hidden/{index}", "wb").write(b"x" * 2**20)
 time.sleep(600)
 """

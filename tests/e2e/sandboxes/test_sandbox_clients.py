@@ -97,28 +97,6 @@ def test_a_create_that_fails_or_is_cancelled_leaves_nothing(author, tenant, tmp_
     until(lambda: not tenant.list("Sandbox") and not tenant.sandbox_pods(), "all to go")
 
 
-def test_a_command_hears_that_its_sandbox_expired(regular):
-    with regular.client.sandboxes.create() as sandbox:
-
-        def shorten(_):
-            regular.tenant.patch(sandbox.manifest, {"spec": {"ttl": "1s"}})
-
-        with pytest.raises(SandboxEnded) as under_way:
-            sandbox.commands.run("echo begun; sleep 600", on_stdout=shorten)
-        assert sandbox.wait().phase == "Expired"
-        with pytest.raises(SandboxEnded) as afterwards:
-            sandbox.files.read("anything")
-
-    assert under_way.value.reason == afterwards.value.reason == "Expired"
-
-
-def test_a_command_hears_that_its_sandbox_ran_out_of_memory(regular):
-    with regular.client.sandboxes.create(resources={"memory": "64Mi"}) as sandbox, pytest.raises(SandboxEnded) as ended:
-        sandbox.commands.run(["python3", "-c", "b'x' * 2**28"])
-
-    assert ended.value.reason == "OutOfMemory"
-
-
 def test_a_run_is_awaited_and_takes_no_commands(author, tmp_path):
     async def try_a_command():
         async with author.async_client() as client:

@@ -11,6 +11,7 @@ import resource
 import signal
 import sys
 from contextlib import suppress
+from unittest.mock import AsyncMock
 
 KEY, POD_UID = "the key", "the-pod"
 
@@ -43,7 +44,8 @@ def current_parts():
     server.HEARTBEAT_SECONDS = float(sys.argv[2])
     spawner, control = Spawner(), RunControl()
     launcher = Launcher(*job_and_limits(core, proof.Confine, control), spawner, EventBuffer("test"), control, False)
-    routes = dict.fromkeys(core.Role, CommandTable(launcher, RequestLog()).handlers())
+    no_limits = AsyncMock(**{"blame.return_value": None})
+    routes = dict.fromkeys(core.Role, CommandTable(launcher, RequestLog(), no_limits).handlers())
 
     async def converse(*streams):
         role = await Authenticator(POD_UID, fingerprint(KEY), KEY).admit(channel := Channel(*streams))

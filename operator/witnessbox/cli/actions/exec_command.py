@@ -62,7 +62,13 @@ async def execute(target: KubeTarget, name: str, choices: list[list[str]], optio
             with suppress(WitnessboxError, TimeoutError):
                 await asyncio.wait_for(process.kill(), _KILL_SECONDS)
             raise
-        return (await process.wait()).exit_code
+        result = await process.wait()
+    if result.exceeded:
+        print(
+            f"The sandbox ran out of {result.exceeded}. It lives on; --{result.exceeded} gives a new one more.",
+            file=sys.stderr,
+        )
+    return result.exit_code
 
 
 async def leave_running(target: KubeTarget, name: str, argv: list[str], options: Options) -> int:

@@ -6,7 +6,7 @@ import secrets
 from collections import deque
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
-from typing import Any, AnyStr, Generic
+from typing import Any, AnyStr, Generic, Literal
 
 from witnessbox.client.errors import (
     ClusterError,
@@ -20,7 +20,7 @@ from witnessbox.client.errors import (
 from witnessbox.client.models import CommandResult, Output
 from witnessbox.client.transport.tunnel import TunnelPool
 from witnessbox.wire.messages import commands
-from witnessbox.wire.messages.core import Done
+from witnessbox.wire.messages.core import Cause, Done, Failure
 
 Callback = Callable[[Any], object]
 
@@ -28,6 +28,7 @@ MAX_KEPT = 64 * 2**20
 _LONGEST_LINE = 2**16
 _SIGKILL = 9
 _ABANDON_SECONDS = 5
+_LIMITS: dict[Cause, Literal["memory", "disk"]] = {Cause.OUT_OF_MEMORY: "memory", Cause.SCRATCH_FULL: "disk"}
 
 
 class _OutputStream(Generic[AnyStr]):
@@ -72,6 +73,7 @@ class AsyncProcess(Generic[AnyStr]):
         self._decoders = [codecs.getincrementaldecoder("utf-8")("replace") for _ in range(2)]
         self._missed_output = False
         self._timed_out = False
+        self._limit: Failure | None = None
         self._collector: asyncio.Task[CommandResult[AnyStr]] | None = None
         self._stdin_lock = asyncio.Lock()
         self._stdin_task: asyncio.Task[None] | None = None
@@ -98,6 +100,7 @@ class AsyncProcess(Generic[AnyStr]):
                 if printed.exit.halt:
                     raise error_of(printed.exit.halt)
                 self.exit_code, self._timed_out = printed.exit.code, printed.exit.timed_out
+                self._limit = printed.exit.limit
 
     async def wait(self, *, check: bool = False) -> CommandResult[AnyStr]:
         """Wait until it ends. Raises CommandTimeout if it was killed at its timeout."""
@@ -108,7 +111,8 @@ class AsyncProcess(Generic[AnyStr]):
         if self._timed_out:
             error: CommandFailed = CommandTimeout("The command ran past its timeout, and was killed.", "Timeout")
         elif check and result.exit_code:
-            error = CommandFailed(f"The command exited with code {result.exit_code}.", "ExitedNonZero")
+            cause = f" {self._limit.message}" if self._limit else ""
+            error = CommandFailed(f"The command exited with code {result.exit_code}.{cause}", "ExitedNonZero")
         else:
             return result
         error.result = result
@@ -165,7 +169,8 @@ class AsyncProcess(Generic[AnyStr]):
         if self._input_error:
             raise self._input_error
         is_truncated = self._missed_output or any(stream.was_truncated for stream in streams)
-        return CommandResult(self.exit_code or 0, streams[0].whole(), streams[1].whole(), is_truncated)
+        exceeded = _LIMITS.get(self._limit.cause) if self._limit else None
+        return CommandResult(self.exit_code or 0, streams[0].whole(), streams[1].whole(), is_truncated, exceeded)
 
     async def _call_back(self, stream: _OutputStream[AnyStr], data: AnyStr, *, is_last: bool = False) -> None:
         if stream.callback and (parts := stream.split_for_callback(data, is_last=is_last)):

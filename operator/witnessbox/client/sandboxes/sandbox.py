@@ -11,6 +11,7 @@ from witnessbox.api.reasons import Reason
 from witnessbox.api.sandbox import Sandbox, SandboxStatus
 from witnessbox.api.status import ConditionType
 from witnessbox.client.errors import InputRefused
+from witnessbox.client.models import Usage
 from witnessbox.client.sandboxes import changes
 from witnessbox.client.sandboxes.changes import Approval, Change
 from witnessbox.client.sandboxes.commands import AsyncCommands
@@ -20,6 +21,7 @@ from witnessbox.client.sandboxes.port_forward import AsyncPortForward
 from witnessbox.client.specs import Duration, Hosts, LocalPath, as_text, in_seconds, spec_fields
 from witnessbox.client.transport.resource_handle import ResourceHandle, request_stays
 from witnessbox.client.transport.tunnel import TunnelPool
+from witnessbox.wire.messages.commands import ReadUsage, Used
 
 
 class AsyncSandbox:
@@ -67,6 +69,10 @@ class AsyncSandbox:
         """Wait until its own command or its ttl ends. Raises WaitTimeout after `timeout`, and the sandbox goes on."""
         await self._handle.until_ended(None if timeout is None else in_seconds(timeout))
         return self.status
+
+    async def usage(self) -> Usage:
+        """What it uses now of memory, disk, processes and processor time, and its limits."""
+        return Usage(**vars(await self._tunnels.ask(ReadUsage(), Used)))
 
     async def extend(self, by: Duration) -> datetime:
         """Add to its ttl, up to the class's limit. Returns when it now expires."""

@@ -127,6 +127,7 @@ class PortForward(Blocking[AsyncPortForward]):
 class Sandbox(Blocking[AsyncSandbox]):
     refresh = blocking(AsyncSandbox.refresh)
     wait = blocking(AsyncSandbox.wait)
+    usage = blocking(AsyncSandbox.usage)
     extend = blocking(AsyncSandbox.extend)
     update = blocking(AsyncSandbox.update)
     delete = blocking(AsyncSandbox.delete)

@@ -28,6 +28,8 @@ def confine(plan: Plan, address: str) -> Confine:
         waives_seccomp=plan.sandbox_class.require_seccomp is False,
         image_paths=plan.image_paths,
         is_tmp_on_disk=bool(plan.frozen.tmp_on_disk),
+        memory_bytes=plan.memory_bytes,
+        millicores=plan.millicores,
     )
 
 

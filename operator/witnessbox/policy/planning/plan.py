@@ -24,7 +24,7 @@ from witnessbox.policy.planning.pod_sizes import PodSizes
 from witnessbox.policy.planning.spec_view import SpecView
 from witnessbox.policy.quoting import quoted
 from witnessbox.wire.messages.core import Guard
-from witnessbox.wire.shared.pod_layout import RUNTIME_BYTES, SCRATCH, WORK
+from witnessbox.wire.shared.pod_layout import RUNTIME_BYTES, SCRATCH, WORK, most_disk_bytes
 
 _BUILT_IN = Resources(cpu="1", memory="512Mi", pids=256, tmp_size="64Mi", scratch_size="1Gi")
 _MINIMUM = Resources(cpu="10m", memory="32Mi", pids=8, tmp_size="1Mi", scratch_size="1Mi")
@@ -206,17 +206,17 @@ class Plan:
 
     @property
     def sizes(self) -> PodSizes:
-        # User code, each copy, each baseline and a clone may each fill scratchSize. User code counts twice, as it can
-        # write past that size before the supervisor stops it.
+        # Beside what user code writes, each copy, each baseline and a clone may fill scratchSize.
         copies = self.has_work_volume + bool(self.image_paths)
-        shares = 2 + copies * (1 + self.has_baseline_volume) + self.has_clone_volume
+        shares = copies * (1 + self.has_baseline_volume) + self.has_clone_volume
+        own_bytes = shares * self.scratch_bytes + self.has_installer * RUNTIME_BYTES
         return PodSizes(
             sandbox_class=self.sandbox_class,
             resources=self.frozen.resources,
             bounds=self.frozen.limit_ranges or (),
             has_sidecar=self.has_sidecar,
             init_containers=[INSTALL_CONTAINER] * self.has_installer + [PREPARE_CONTAINER] * self.has_preparer,
-            disk_bytes=shares * self.scratch_bytes + self.has_installer * RUNTIME_BYTES,
+            disk_bytes=most_disk_bytes(self.scratch_bytes) + own_bytes,
         )
 
     def check_sizes(self) -> None:

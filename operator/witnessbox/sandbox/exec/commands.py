@@ -2,10 +2,12 @@
 
 import asyncio
 import signal
+import time
 
 from witnessbox.sandbox.exec.execution import Execution
 from witnessbox.sandbox.exec.request_log import RequestLog
 from witnessbox.sandbox.process.launcher import Command, Launcher
+from witnessbox.sandbox.process.limit_keeper import LimitKeeper
 from witnessbox.sandbox.server import Handlers
 from witnessbox.wire.messages import commands
 from witnessbox.wire.messages.core import Cause, Done, Failed, Message
@@ -19,7 +21,8 @@ _KEPT_ENDED_BYTES = 8 * 2**20
 class CommandTable:
     """Holds every running command, and the latest of those that have ended."""
 
-    def __init__(self, launcher: Launcher, requests: RequestLog) -> None:
+    def __init__(self, launcher: Launcher, requests: RequestLog, keeper: LimitKeeper) -> None:
+        self._keeper = keeper
         self._launcher = launcher
         self._requests = requests
         self._executions: dict[str, Execution] = {}
@@ -56,6 +59,8 @@ class CommandTable:
         execution = Execution(launch)
         self._starting += 1
         try:
+            await self._keeper.before_start()
+            execution.started_at = time.monotonic()
             execution.child = await self._launcher.start(command, execution.add_output)
         finally:
             self._starting -= 1
@@ -63,7 +68,7 @@ class CommandTable:
             execution.child.close_input()
         self._forget_old()
         self._executions[launch.id] = execution
-        self._running.add(task := asyncio.create_task(execution.wait_for_exit(self._launcher.control)))
+        self._running.add(task := asyncio.create_task(execution.wait_for_exit(self._launcher.control, self._keeper)))
         task.add_done_callback(self._running.discard)
         return Done()
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from witnessbox.sandbox.exec.output_buffer import OutputBuffer
 from witnessbox.sandbox.process.child import ChildProcess
-from witnessbox.sandbox.process.resource_usage import out_of_memory_failure
+from witnessbox.sandbox.process.limit_keeper import LimitKeeper
 from witnessbox.sandbox.process.run_control import RunControl
 from witnessbox.wire.messages.commands import READ_SECONDS, Exit, Launch, Printed
 
@@ -23,6 +23,7 @@ class Execution:
     """
 
     child: ChildProcess
+    started_at: float  # By time.monotonic.
 
     def __init__(self, launch: Launch) -> None:
         self.description = (launch.line or " ".join(launch.argv))[:200]
@@ -46,7 +47,7 @@ class Execution:
         self._apply_backpressure()
         self._wake()
 
-    async def wait_for_exit(self, control: RunControl) -> None:
+    async def wait_for_exit(self, control: RunControl, keeper: LimitKeeper) -> None:
         """Wait for the process, kill it at its timeout, take its last output, and set `exit`."""
         child = self.child
         if timed_out := not (await asyncio.wait([child.exited], timeout=self._timeout))[0]:
@@ -55,10 +56,9 @@ class Execution:
         child.drain()
         await child.wait_for_stdout_end(_LAST_OUTPUT_SECONDS)
         child.drain()
-        if out_of_memory := out_of_memory_failure():
-            control.halt(out_of_memory)
-        was_halted = control.halted.done() and (out_of_memory or code == 128 + signal.SIGKILL)
-        self.exit = Exit(code, timed_out, control.halted.result() if was_halted else None)
+        limit = await keeper.blame(code, self.started_at)
+        was_halted = control.halted.done() and code == 128 + signal.SIGKILL
+        self.exit = Exit(code, timed_out, control.halted.result() if was_halted else None, limit)
         # Later output is a daemon's, and is read only so that the daemon does not block. Replacing the sink also breaks
         # a reference cycle, which would keep this object and its output in memory until a full garbage collection.
         child.sink = _discard

@@ -9,7 +9,7 @@ from witnessbox.sandbox.exec.request_log import RequestLog
 from witnessbox.sandbox.files.read import send_files
 from witnessbox.sandbox.files.write import FileWriter
 from witnessbox.sandbox.process.launcher import Launcher
-from witnessbox.sandbox.process.resource_usage import ResourceMonitor
+from witnessbox.sandbox.process.limit_keeper import LimitKeeper
 from witnessbox.sandbox.server import Handlers
 from witnessbox.wire.messages import commands
 from witnessbox.wire.messages.core import Action, Cause, Done, Failed, Message
@@ -17,8 +17,8 @@ from witnessbox.wire.transport.channel import Channel
 from witnessbox.wire.transport.port_forward import splice
 
 
-def client_handlers(launcher: Launcher, usage: ResourceMonitor) -> Handlers:
-    requests, writer = RequestLog(), FileWriter(launcher, usage)
+def client_handlers(launcher: Launcher, keeper: LimitKeeper) -> Handlers:
+    requests, writer = RequestLog(), FileWriter(launcher, keeper.disk)
 
     async def get(request: commands.Get, channel: Channel) -> Message:
         launcher.control.raise_if_halted()  # An open connection can outlive the end of the sandbox.
@@ -30,12 +30,13 @@ def client_handlers(launcher: Launcher, usage: ResourceMonitor) -> Handlers:
             raise
 
     return {
-        **CommandTable(launcher, requests).handlers(),
+        **CommandTable(launcher, requests, keeper).handlers(),
         commands.Put: writer.put,
         commands.Get: get,
         commands.Remove: requests.at_most_once(writer.remove),
         commands.AppendRecord: requests.at_most_once(writer.append_record),
         commands.Connect: _forward,
+        commands.ReadUsage: lambda *_: keeper.usage(),
     }
 
 

@@ -11,8 +11,8 @@ from typing import NoReturn
 from witnessbox.sandbox.files import jsonl
 from witnessbox.sandbox.files.read import MAX_RECURSION_DEPTH
 from witnessbox.sandbox.files.safe_paths import ResolvedPath, opened, resolve, translate_os_errors
+from witnessbox.sandbox.process.disk_meter import DiskMeter
 from witnessbox.sandbox.process.launcher import Launcher
-from witnessbox.sandbox.process.resource_usage import ResourceMonitor
 from witnessbox.wire.messages.commands import MAX_RECORD_BYTES, AppendRecord, Entry, EntryKind, Put, Remove
 from witnessbox.wire.messages.core import Action, Cause, Chunk, Done, Failed, Message
 from witnessbox.wire.transport.channel import Channel, expect
@@ -21,7 +21,7 @@ from witnessbox.wire.transport.channel import Channel, expect
 class FileWriter:
     """Handles the requests that change files. A write outside the writable folders is recorded in the audit."""
 
-    def __init__(self, launcher: Launcher, usage: ResourceMonitor) -> None:
+    def __init__(self, launcher: Launcher, usage: DiskMeter) -> None:
         self._launcher = launcher
         self._usage = usage
         self._roots = launcher.folders.all
@@ -104,7 +104,7 @@ class FileWriter:
                     left = left[os.write(file, left) :]
 
     def _reserve_space(self, resolved: ResolvedPath, size: int) -> None:
-        """Refuse a write that would fill the disk. A full disk would end the whole sandbox."""
+        """Refuse a write that would fill the disk. The supervisor's own writes are never blocked."""
         self._launcher.control.raise_if_halted()
         if not any(map(resolved.is_within, self._launcher.folders.in_memory)) and not self._usage.reserve(size):
             raise OSError(errno.ENOSPC, "It does not fit in resources.scratchSize. Remove files, or raise that")

@@ -5,6 +5,6 @@ against allowedCommands (`allowlist`), and records an audit event. `Spawner` the
 before it calls exec: resource limits, Landlock, and the seccomp filter of `connection_log`. The result is a
 `ChildProcess`, which has the input, the output and the exit code.
 
-`ResourceMonitor` notices when the sandbox runs out of memory or disk. `RunControl` says whether user code may start, or
-must stop. All of this runs on the supervisor's event loop, so nothing here may block on user code.
+`LimitKeeper` acts when the sandbox runs out of memory or disk. `RunControl` says whether user code may start, or must
+stop. All of this runs on the supervisor's event loop, so nothing here may block on user code.
 """

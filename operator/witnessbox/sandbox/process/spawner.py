@@ -18,7 +18,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from witnessbox.sandbox.linux.fork import fork, reset_signals
+from witnessbox.sandbox.linux.fork import fork, ignore_signal, reset_signals
 from witnessbox.sandbox.linux.seccomp import prctl
 from witnessbox.sandbox.process.child import ChildProcess, OutputSink
 from witnessbox.sandbox.process.connection_log import ConnectionLog, send_listener
@@ -27,6 +27,7 @@ from witnessbox.wire.messages.commands import Window
 from witnessbox.wire.messages.proof import Confine
 
 _EXEC_SECONDS = 10
+_PASSES = 2
 _PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -42,6 +43,7 @@ class ProcessSpec:
     terminal: Window | None = None
     merges_stderr: bool = False
     is_lasting: bool = False
+    survives_full_disk: bool = False  # A write that is refused then fails with an error, and not with SIGXFSZ.
 
 
 def apply_limits(limits: Confine) -> None:
@@ -61,6 +63,7 @@ class Spawner:
         self.started = 0  # The number of processes that were ever started.
         self._running: dict[int, ChildProcess] = {}
         self._lasting: set[int] = set()
+        self.are_writes_blocked = False
 
     async def spawn(self, spec: ProcessSpec, limits: Confine, sink: OutputSink) -> ChildProcess:
         """Start a process, and return once it has called exec. Raise OSError if it did not get that far."""
@@ -101,6 +104,16 @@ class Spawner:
                 code = os.waitstatus_to_exitcode(status)
                 # Like a shell, report a signal as 128 plus its number.
                 child.exited.set_result(code if code >= 0 else 128 - code)
+
+    def block_writes(self, is_blocked: bool) -> None:
+        """Make all writes to files fail in user code, or let them work again. Removing files always works."""
+        self.are_writes_blocked, done = is_blocked, set[int]()
+        for _ in range(_PASSES):  # A process may fork before its turn comes.
+            for pid in (pending := descendants_except(()) - done):
+                with suppress(OSError):
+                    hard = resource.prlimit(pid, resource.RLIMIT_FSIZE)[1]
+                    resource.prlimit(pid, resource.RLIMIT_FSIZE, (0 if is_blocked else hard, hard))
+            done |= pending
 
     async def kill_leftovers(self, halted: asyncio.Future[Any]) -> None:
         """As `kill_all`, but spare the lasting processes and their descendants, unless the work is halted."""
@@ -146,6 +159,10 @@ class Spawner:
                 with suppress(OSError):  # One of them was listdir's own, and is already closed.
                     os.close(descriptor)
             apply_limits(limits)
+            if spec.survives_full_disk:
+                ignore_signal(signal.SIGXFSZ)
+            if self.are_writes_blocked:
+                resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits.file_bytes))
             os.chdir(spec.cwd)
             if spec.restrict:
                 spec.restrict()

@@ -3,9 +3,10 @@
 import asyncio
 from contextlib import suppress
 
+from witnessbox.sandbox.linux.cgroup import out_of_memory_kills
 from witnessbox.sandbox.process.child import ChildProcess
 from witnessbox.sandbox.process.launcher import Command, Launcher
-from witnessbox.sandbox.process.resource_usage import out_of_memory_failure
+from witnessbox.sandbox.process.limit_keeper import OUT_OF_MEMORY
 from witnessbox.sandbox.witnesses.log_tail import LogTail
 from witnessbox.sandbox.witnesses.step_monitor import StepMonitor
 from witnessbox.sandbox.witnesses.step_output import StepOutput
@@ -61,7 +62,7 @@ class BackgroundStep:
         when = "before the last witness had ended" if self._is_ready else "before it was ready"
         problem = f"The background step {self._step.name} exited with code {code} {when}."
         advice = "Its output is in status.setup." if code else "Keep the server in the foreground."
-        failure = out_of_memory_failure() or Failure(Cause.SETUP_FAILED, f"{problem} {advice}")
+        failure = OUT_OF_MEMORY if out_of_memory_kills() else Failure(Cause.SETUP_FAILED, f"{problem} {advice}")
         self._outcome = Outcome(self.index, exit_code=code, failure=failure)
         control.halt(failure)
 

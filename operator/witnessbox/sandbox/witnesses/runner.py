@@ -11,8 +11,8 @@ from witnessbox.sandbox.egress.loopback_hosts import LoopbackHosts
 from witnessbox.sandbox.isolation.guards import MESSAGE_QUEUES
 from witnessbox.sandbox.process.child import OutputSink
 from witnessbox.sandbox.process.launcher import Command, Launcher
+from witnessbox.sandbox.process.limit_keeper import LimitKeeper
 from witnessbox.sandbox.process.masking import Secrets
-from witnessbox.sandbox.process.resource_usage import ResourceMonitor
 from witnessbox.sandbox.witnesses import requirements
 from witnessbox.sandbox.witnesses.background import BackgroundStep
 from witnessbox.sandbox.witnesses.command import command_of, digest_of
@@ -50,13 +50,13 @@ class WitnessRunner:
     """Runs the steps one at a time, and records the outcome of each."""
 
     def __init__(
-        self, launcher: Launcher, usage: ResourceMonitor, results: ResultLog, spool: LogSpool, hosts: LoopbackHosts
+        self, launcher: Launcher, keeper: LimitKeeper, results: ResultLog, spool: LogSpool, hosts: LoopbackHosts
     ) -> None:
         self._hosts = hosts
         self._background: list[tuple[BackgroundStep, WitnessId]] = []
         self._budget = OutputBudget(streams=0, already_used=0)
         self._launcher = launcher
-        self._monitor = StepMonitor(launcher, usage)
+        self._monitor = StepMonitor(launcher, keeper)
         self._results = results
         self._spool = spool
         # `witnessbox logs` reads a live Sandbox's output from this log, so there it must be whole.

@@ -1,11 +1,12 @@
-"""Waits for one step at a time, and halts the sandbox if it exceeds its memory or disk meanwhile."""
+"""Waits for one step at a time, and halts the sandbox if its memory or its disk demands that meanwhile."""
 
 import asyncio
+import time
 from typing import TypeVar
 
 from witnessbox.sandbox.process.child import ChildProcess
 from witnessbox.sandbox.process.launcher import Launcher
-from witnessbox.sandbox.process.resource_usage import ResourceMonitor
+from witnessbox.sandbox.process.limit_keeper import LimitKeeper
 from witnessbox.sandbox.process.spawner import ProcessSpec
 from witnessbox.sandbox.witnesses.output_capture import OutputCapture
 from witnessbox.wire.messages.core import Cause, Failed, Failure, Message
@@ -17,13 +18,12 @@ M = TypeVar("M", bound=Message)
 
 PARSER_SECONDS = 60
 _LAST_OUTPUT_SECONDS = 1
-_USAGE_INTERVAL_SECONDS = 0.25
 
 
 class StepMonitor:
-    def __init__(self, launcher: Launcher, usage: ResourceMonitor) -> None:
+    def __init__(self, launcher: Launcher, keeper: LimitKeeper) -> None:
         self._launcher = launcher
-        self._usage = usage
+        self._keeper = keeper
         self._spawner = launcher.spawner
         self._control = launcher.control
         self._halted = launcher.control.halted
@@ -53,6 +53,7 @@ class StepMonitor:
 
         Return the reason if the step was cut short, and otherwise None.
         """
+        started_at = time.monotonic()
         feeding = asyncio.create_task(child.feed(stdin.encode(errors="replace"), is_last=True))
         monitor = asyncio.create_task(self.monitor_usage())
         ends: list[asyncio.Future[object]] = [child.exited, self._halted, monitor]  # type: ignore[list-item]
@@ -71,8 +72,8 @@ class StepMonitor:
         # noticing.
         if failure := await self._check_usage():
             return failure
-        if exited:
-            return None
+        if exited:  # Only a Sandbox gets here after it has hit a limit.
+            return await self._keeper.blame(child.exited.result(), started_at)
         return self._halted.result() if self._halted.done() else on_timeout
 
     async def wait_for(self, task: asyncio.Task[None], seconds: float | None, on_timeout: Failure) -> Failure | None:
@@ -87,14 +88,14 @@ class StepMonitor:
     async def monitor_usage(self) -> None:
         """Check memory and disk at intervals, and return when the work is halted."""
         seen = 0
-        while not (await asyncio.wait([self._halted], timeout=_USAGE_INTERVAL_SECONDS))[0]:
+        while not (await asyncio.wait([self._halted], timeout=self._keeper.interval))[0]:
             # Skip the check while no process has run since the last one, so that an idle sandbox uses almost no CPU.
             if seen != self._spawner.started:
                 seen = 0 if self._spawner.reap() else self._spawner.started
                 await self._check_usage()
 
     async def _check_usage(self) -> Failure | None:
-        failure = await self._usage.check_limits()
+        failure = await self._keeper.check()
         if failure:
             self._control.halt(failure)
         return failure

@@ -74,6 +74,7 @@ class Exit:
     code: int
     timed_out: bool = False
     halt: Failure | None = None  # What ended the whole sandbox, if that is what ended the command.
+    limit: Failure | None = field(default=None, metadata=HINT)  # The limit that was hit just before it failed.
 
 
 @dataclass
@@ -179,6 +180,25 @@ class AppendRecord(Message):
 
 
 @dataclass
+class ReadUsage(Message):
+    """Answered by Used."""
+
+
+@dataclass
+class Used(Message):
+    """None stands for what the runtime does not tell."""
+
+    memory_bytes: int | None
+    memory_limit: int | None
+    disk_bytes: int
+    disk_limit: int
+    processes: int
+    process_limit: int
+    cpu_seconds: float | None
+    cpu_limit: float | None  # In cores.
+
+
+@dataclass
 class Connect(Message):
     """Connect to a loopback port in the pod. Answered by Done. Then Chunks flow both ways, each way until a Done."""
 
@@ -194,4 +214,4 @@ class ConnectBack(Message):
 
 
 KeyedRequest = Launch | Feed | Signal | Remove | AppendRecord  # Those that must not run twice.
-REQUESTS = (Launch, Read, Feed, Signal, Resize, ListCommands, Put, Get, Remove, AppendRecord, Connect)
+REQUESTS = (Launch, Read, Feed, Signal, Resize, ListCommands, Put, Get, Remove, AppendRecord, Connect, ReadUsage)

@@ -18,6 +18,9 @@ class Confine(Message):
     waives_seccomp: bool = False  # The guard `privileges` does not need the runtime to apply a seccomp profile.
     image_paths: list[str] = field(default_factory=list)  # Writable copies of the image's folders.
     is_tmp_on_disk: bool = False
+    # The runtime enforces these two. The supervisor only reports them.
+    memory_bytes: int | None = field(default=None, metadata=HINT)
+    millicores: int | None = field(default=None, metadata=HINT)
 
 
 @dataclass

@@ -54,6 +54,7 @@ CANARY_ANSWER = b"ok\n"
 # The proxy port answers this with one line: the addresses of its own pod, with commas between them.
 ADDRESSES_REQUEST = b"witnessbox addresses\r\n\r\n"
 
+USAGE_PORT = 61702  # On loopback, the supervisor tells user code its limits and its usage.
 POD_UID_VARIABLE = "WITNESSBOX_POD_UID"
 
 
@@ -69,6 +70,11 @@ class Listener(StrEnum):
 
 def in_workspace(relative: str) -> str:
     return WORK if relative == "." else f"{WORK}/{relative}"
+
+
+def most_disk_bytes(scratch_bytes: int) -> int:
+    """Return how much user code may write before its sandbox is ended. It passes scratchSize between two checks."""
+    return scratch_bytes + max(scratch_bytes, 256 * 2**20)
 
 
 def flat_name(path: str) -> str:

@@ -1,24 +1,20 @@
-"""Notices when the sandbox exceeds its memory or its disk. The kernel tells user code about neither."""
+"""Measures how much disk user code has filled. The kernel has no limit for a folder."""
 
 import asyncio
 import os
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 
 from witnessbox.sandbox.directories import disk_usage
 from witnessbox.sandbox.writable_folders import WritableFolders
-from witnessbox.wire.messages.core import Cause, Failure
-from witnessbox.wire.shared.pod_layout import SCRATCH
+from witnessbox.wire.shared.pod_layout import SCRATCH, most_disk_bytes
 
-_MEMORY_EVENTS = ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control")  # cgroup v2, v1
 _FULL_WALK_SECONDS = 10
 _BLOCK_BYTES = 4096
 _HEADROOM_BYTES = 16 * _BLOCK_BYTES  # Room for the folders and the file system's metadata that a file needs.
-_IN_IMAGE_VOLUMES = " A VOLUME of the image counts too, and an unreadable folder in one counts as full."
 
 
-class ResourceMonitor:
+class DiskMeter:
     """Tracks how much disk user code has used since the start, by walking the writable folders."""
 
     def __init__(self, limit: int, folders: WritableFolders) -> None:
@@ -33,18 +29,10 @@ class ResourceMonitor:
         self._walked_at = time.monotonic()
         self._free_when_walked = _free_bytes()
 
-    async def check_limits(self) -> Failure | None:
-        """Return a Failure if the sandbox has run out of memory or has filled its disk."""
-        if failure := out_of_memory_failure():
-            return failure
-        await self.refresh()
-        if self._written >= self._limit:
-            return Failure(
-                Cause.SCRATCH_FULL,
-                f"The sandbox filled its {self._limit:,} bytes of disk in {', '.join(self._folders.on_disk):.200}. "
-                f"Raise resources.scratchSize.{_IN_IMAGE_VOLUMES if self._folders.image_volumes else ''}",
-            )
-        return None
+    @property
+    def written(self) -> int:
+        """The bytes that user code had added at the last walk."""
+        return self._written
 
     def reserve(self, size: int) -> bool:
         """Count bytes that the supervisor is about to write for a client, and return whether they fit.
@@ -54,13 +42,13 @@ class ResourceMonitor:
         self._reserved += -(-size // _BLOCK_BYTES) * _BLOCK_BYTES
         return self._written + self._reserved + _HEADROOM_BYTES < self._limit
 
-    async def refresh(self) -> None:
-        """Measure the disk usage again, unless it is clearly far below the limit."""
+    async def refresh(self, *, exactly: bool = False) -> None:
+        """Measure the disk usage again. Without `exactly`, skip that if it is clearly far below the limit."""
         # Walking a large workspace is slow. The drop in the whole disk's free space is a cheap upper estimate of what
         # was written since the last walk.
         at_most = self._written + max(self._reserved, self._free_when_walked - _free_bytes())
         is_recent = time.monotonic() - self._walked_at < _FULL_WALK_SECONDS
-        if at_most < self._limit / 2 and is_recent and not self._may_use_other_disk:
+        if at_most < self._limit / 2 and is_recent and not (exactly or self._may_use_other_disk):
             return
         self._free_when_walked, self._reserved, total = _free_bytes(), 0, 0
         for count, size in enumerate(self._sizes()):
@@ -73,23 +61,9 @@ class ResourceMonitor:
         folders = self._folders.on_disk
         outermost = (each for each in folders if not any(each.startswith(f"{other}/") for other in folders))
         yield from disk_usage(outermost)  # What cannot be read there is left to the kubelet's slower check.
-        yield from disk_usage(self._folders.image_volumes, hidden_size=2 * self._limit)
-
-
-def out_of_memory_failure() -> Failure | None:
-    """Return a Failure if the kernel has killed any process of this container for lack of memory."""
-    if _out_of_memory_kills():
-        return Failure(Cause.OUT_OF_MEMORY, "The sandbox ran out of memory. Raise resources.memory.")
-    return None
+        yield from disk_usage(self._folders.image_volumes, hidden_size=2 * most_disk_bytes(self._limit))
 
 
 def _free_bytes() -> int:
     disk = os.statvfs(SCRATCH)
     return disk.f_bfree * disk.f_frsize
-
-
-def _out_of_memory_kills() -> int:
-    for path in _MEMORY_EVENTS:
-        with suppress(OSError), open(path) as lines:
-            return sum(int(line.split()[1]) for line in lines if line.startswith("oom_kill "))
-    return 0
