@@ -46,8 +46,8 @@ def test_the_gate_goes_by_the_latest_result_also_after_its_run_is_gone(tenant):
     assert (gate(tenant).returncode, "has no result" in gate(tenant).stdout) == (1, True)
 
     table = tenant.cli("verify-isolation")
-    assert (table.returncode, table.stdout.count("\nBLOCKED ")) == (0, 9)
-    assert "9 of 9 attempts blocked, 0 leaked" in table.stdout
+    assert (table.returncode, table.stdout.count("\nBLOCKED ")) == (0, 11)
+    assert "11 of 11 attempts blocked, 0 leaked" in table.stdout
     tenant.delete("WitnessRun")
     assert gate(tenant, "p2", "sandbox_isolation", "--max-age", "1h").returncode == 0
     assert "older than 1ms" in gate(tenant, "P2", "SANDBOX_ISOLATION", "--max-age", "1ms").stdout
@@ -151,7 +151,7 @@ def test_with_the_canary_dead_it_fails_and_says_so(tenant, gateway):
 def test_helm_test_and_the_schedule_run_the_proof(tenant, cluster):
     system = Kube(cluster, SYSTEM)
     tested = system.helm("test", "witnessbox", "--logs")
-    assert "PASS  P2/SANDBOX_ISOLATION: 9 of 9" in tested
+    assert "PASS  P2/SANDBOX_ISOLATION: 11 of 11" in tested
 
     # The release's own values with a schedule, so that no server is restarted under other tests.
     values = system.helm("get", "values", "witnessbox", "--output", "yaml")

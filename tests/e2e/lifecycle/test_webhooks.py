@@ -16,8 +16,8 @@ def test_a_pod_that_a_webhook_weakened_gets_no_user_code(tenant, cluster, cluste
     weakenings = {
         "container": (add("/spec/containers/-", sidecar), "spec.containers[main] was added"),
         "init": (add("/spec/initContainers", [sidecar]), "spec.initContainers[main] was added"),
-        "env": (add("/spec/containers/0/env/-", {"name": "LD_PRELOAD", "value": "x"}), "[sandbox].env was changed"),
-        "root": (add("/spec/containers/0/securityContext/readOnlyRootFilesystem", False), "readOnlyRootFilesystem"),
+        "env": (add("/spec/containers/1/env/-", {"name": "LD_PRELOAD", "value": "x"}), "[sandbox].env was changed"),
+        "root": (add("/spec/containers/1/securityContext/readOnlyRootFilesystem", False), "readOnlyRootFilesystem"),
         "token": (add("/spec/automountServiceAccountToken", True), "was added"),
         "label": ([{"op": "remove", "path": "/metadata/labels/witnessbox.dev~1sandbox"}], "witnessbox.dev/sandbox"),
     }

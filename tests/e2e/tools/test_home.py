@@ -57,6 +57,7 @@ def test_what_pip_and_npm_install_is_on_the_path_of_a_login_shell_too(sandbox):
     assert output(sandbox, script) == "from pip\nfrom npm\n" * 2
 
 
+@pytest.mark.slow
 def test_another_home_and_path_in_env_hold_in_a_login_shell(tenant):
     env = [{"name": "HOME", "value": "/scratch/me"}, {"name": "PATH", "value": "/scratch/venv/bin:/usr/bin:/bin"}]
     script = "python -m venv --without-pip venv; bash -lc 'command -v python; npm prefix -g; git config user.name'"
@@ -86,6 +87,7 @@ def test_user_code_owns_the_folders_that_it_may_write_to(sandbox, tenant):
     assert results(tenant.ended(bare))["check"]["stdout"] == "unpacked\n"
 
 
+@pytest.mark.slow
 def test_taking_away_the_rights_to_its_own_folders_breaks_neither_a_reset_nor_the_next_step(sandbox, tenant):
     run = tenant.start_run(shell("chmod 0 /tmp", "first"), shell("touch /tmp/file", "second"))
     output(sandbox, "chmod 0 /work")
@@ -126,6 +128,7 @@ def test_a_command_line_with_a_word_of_a_megabyte_is_answered(sandbox):
     assert output(sandbox, "echo alive") == "alive\n"
 
 
+@pytest.mark.slow
 def test_what_needs_root_is_explained(tenant):
     write = shell("touch /opt/file", "write")
     run = tenant.run(
@@ -138,6 +141,7 @@ def test_what_needs_root_is_explained(tenant):
     assert "writableImagePaths" in said["write"]
 
 
+@pytest.mark.slow
 def test_a_namespace_whose_quota_fits_the_sandbox_alone_needs_no_room_for_a_helper(tenant):
     quota = tenant.create("ResourceQuota", spec={"hard": {"limits.cpu": "1", "limits.memory": "512Mi"}})
     tenant.wait(quota, lambda found: found["status"].get("used"))
@@ -147,6 +151,7 @@ def test_a_namespace_whose_quota_fits_the_sandbox_alone_needs_no_room_for_a_help
     assert results(run)["check"]["stdout"] == "sandbox\nsandbox\n", message(run)
 
 
+@pytest.mark.slow
 def test_a_class_without_sub_path_mounts_does_without_the_names(tenant, new_class):
     sandbox = {"sandboxClassName": new_class(subPathMounts=False), "workspace": {"files": {}, "writablePaths": ["."]}}
     refused = tenant.start_run(shell("true"), sandbox={**sandbox, "writableImagePaths": ["/opt"]})

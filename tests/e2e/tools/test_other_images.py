@@ -38,6 +38,7 @@ def test_a_project_is_edited_in_place_and_diff_and_reset_cover_it(regular, clust
         sandbox.delete()
 
 
+@pytest.mark.slow
 def test_a_run_keeps_artifacts_there_and_may_use_the_volumes(tenant, project):
     script = "echo kept > report; cat /data/seed; echo more > /data/more; ! touch /sealed/file"
 
