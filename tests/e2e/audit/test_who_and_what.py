@@ -46,6 +46,7 @@ def test_a_class_can_insist_on_a_requester(tenant, author, new_class):
     assert author.cli("run", "--no-workspace", "--class", insisting, "--", "true").returncode == 0
 
 
+@pytest.mark.slow
 def test_labels_select_records_and_never_pass_for_anothers(tenant, tmp_path):
     labels = {"team": "a", "app.kubernetes.io/instance": "shop", "dod.witnessbox.dev/P1.FORGED": "true"}
     annotations = {"example.org/pr": "7", "kubectl.kubernetes.io/last-applied-configuration": "secret"}

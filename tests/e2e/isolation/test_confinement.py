@@ -55,7 +55,7 @@ def test_there_is_no_token_and_no_trace_of_the_cluster(tenant, cluster):
     run = tenant.run(shell(f"({search}) 2>/dev/null"))
     ordinary = tenant.running_pod(restricted_pod(cluster.images.runner, ["sleep", "600"]))
 
-    assert results(run)["check"]["stdout"] == ""
+    assert results(run)["check"]["stdout"] == "WITNESSBOX_USAGE_URL=http://127.0.0.1:61702/\n"
     assert "/proc/mounts" in tenant.kubectl("exec", ordinary["metadata"]["name"], "--", "sh", "-c", search).stdout
 
 

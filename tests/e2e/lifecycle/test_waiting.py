@@ -6,6 +6,7 @@ from e2e.support import backlog
 from e2e.support.harness import SYSTEM, message, outcome, shell, until
 
 
+@pytest.mark.slow
 def test_runs_that_wait_for_quota_all_start_as_room_is_made(tenant):
     backlog.limit_pods(tenant, 1)
     holder = tenant.reaches(tenant.sandbox(), "Running")

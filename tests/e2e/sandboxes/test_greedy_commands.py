@@ -40,7 +40,7 @@ def test_a_full_disk_refuses_writes_until_files_are_removed(sandbox):
     with pytest.raises(CommandFailed, match="filled its 8,388,608 bytes of disk") as greedy:
         sandbox.commands.run(FILL, check=True)
 
-    assert (greedy.value.result.exceeded, "File too large" in greedy.value.result.stderr) == ("disk", True)
+    assert (greedy.value.result.exceeded, greedy.value.result.exit_code) == ("disk", 153)
     assert sandbox.commands.run("echo more > file").exceeded == "disk"
     assert sandbox.commands.run("cat edit").stdout == "two hours of work"
 

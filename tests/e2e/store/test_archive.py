@@ -50,6 +50,7 @@ def test_a_pruned_record_is_still_listed_and_still_decides_its_gate(tenant, view
     assert printed(viewer, "audit", "verify", "--key", key).startswith("PASS  36 records are genuine")
 
 
+@pytest.mark.slow
 def test_a_deleted_namespace_keeps_its_evidence_from_all_but_the_clusters_readers(tenant, author, tmp_path):
     decide(tenant, "earlier", "echo from earlier", "a")
     tenant.record(tenant.start_run(shell("true", requires={"env": ["TOKEN"]}), name="deferred"))

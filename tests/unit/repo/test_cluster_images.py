@@ -34,7 +34,7 @@ def test_the_demo_builds_only_the_charts_images_and_tests_wait_for_the_rest(node
     assert (node.asked_for, Record.load().images) == (["server", "runner"], None)
 
     commands.start(for_tests=True)
-    assert node.asked_for == ["server", "runner", "busybox", "pause", "pypy"]
+    assert node.asked_for == ["server", "runner", "busybox", "pause", "pypy", "project"]
     assert "/pypy:" in Record.load().images.pypy
 
 

@@ -33,7 +33,3 @@ def reset_signals() -> None:
     for number in _IGNORED_BY_PYTHON:
         _set_handler(number, None)
     _set_mask(_REPLACE_MASK, _NO_SIGNALS, None)
-
-
-def ignore_signal(number: int) -> None:
-    _set_handler(int(number), ctypes.c_void_p(int(signal.SIG_IGN)))

@@ -122,7 +122,6 @@ class Launcher:
         restrict = partial(landlock.restrict, self.folders.all, allowed)
         spec = ProcessSpec(path, argv, env, cwd, restrict if self._has_landlock else None, command.terminal)
         spec.merges_stderr, spec.is_lasting = command.merges_stderr, command.is_lasting
-        spec.survives_full_disk = not self.job.is_run
         return spec
 
     def _record(self, action: Action, reason: str, subject: str, command: Command) -> None:

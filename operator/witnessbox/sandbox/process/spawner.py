@@ -18,7 +18,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from witnessbox.sandbox.linux.fork import fork, ignore_signal, reset_signals
+from witnessbox.sandbox.linux.fork import fork, reset_signals
 from witnessbox.sandbox.linux.seccomp import prctl
 from witnessbox.sandbox.process.child import ChildProcess, OutputSink
 from witnessbox.sandbox.process.connection_log import ConnectionLog, send_listener
@@ -43,7 +43,6 @@ class ProcessSpec:
     terminal: Window | None = None
     merges_stderr: bool = False
     is_lasting: bool = False
-    survives_full_disk: bool = False  # A write that is refused then fails with an error, and not with SIGXFSZ.
 
 
 def apply_limits(limits: Confine) -> None:
@@ -159,8 +158,6 @@ class Spawner:
                 with suppress(OSError):  # One of them was listdir's own, and is already closed.
                     os.close(descriptor)
             apply_limits(limits)
-            if spec.survives_full_disk:
-                ignore_signal(signal.SIGXFSZ)
             if self.are_writes_blocked:
                 resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits.file_bytes))
             os.chdir(spec.cwd)

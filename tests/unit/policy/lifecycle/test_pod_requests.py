@@ -16,7 +16,8 @@ GIT = "https://git.example.org/a"
 def test_confine_carries_the_limits():
     resources = {"pids": 32, "scratchSize": "1Mi", "tmpSize": "2Mi"}
     plan = plan_of(sandbox(resources=resources, workspace={"upload": {}, "writablePaths": ["./out/"]}))
-    assert pod_requests.confine(plan, "192.0.2.1") == Confine(UID, 32, 2**20, 2**21, ["out"], "192.0.2.1")
+    expected = Confine(UID, 32, 2**20, 2**21, ["out"], "192.0.2.1", memory_bytes=2**29, millicores=1000)
+    assert pod_requests.confine(plan, "192.0.2.1") == expected
 
 
 @pytest.mark.parametrize(
