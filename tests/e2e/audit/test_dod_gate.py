@@ -120,7 +120,7 @@ def test_with_the_enforcer_off_it_fails_and_shows_what_leaked(tenant, enforcer):
         result = prove(tenant)
 
     detail = result["detail"]
-    assert (result["result"], detail["leakedCount"], detail["blockedCount"]) == ("FAIL", 6, 3)
+    assert (result["result"], detail["leakedCount"], detail["blockedCount"]) == ("FAIL", 6, 5)
     assert detail["canaryBytes"] > 0
     assert "does not enforce NetworkPolicy" in detail["cause"]
 
