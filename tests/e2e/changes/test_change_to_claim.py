@@ -129,7 +129,13 @@ def test_a_claim_is_whole_again_after_its_sidecar_died_in_mid_apply(tenant, auth
     sandbox.diff()
     pod = tenant.pod_of(sandbox.manifest)
     (source,) = (each for each in pod["spec"]["containers"][0]["volumeMounts"] if each["name"].startswith("claim"))
-    watcher = ["sh", "-c", 'python3 -c "$0" "$1" > /work/watcher 2>&1 &', KILL_IN_MID_APPLY, source["mountPath"]]
+    watcher = [
+        "sh",
+        "-c",
+        'python3 -c "$0" "$1" > /.witnessbox-work/tree/watcher 2>&1 &',
+        KILL_IN_MID_APPLY,
+        source["mountPath"],
+    ]
     tenant.kubectl("exec", pod["metadata"]["name"], "-c", "workspace", "--", *watcher)
     until(lambda: sandbox.commands.run("cat watcher").stdout, "the watcher to start")
 

@@ -77,7 +77,7 @@ def test_a_pool_follows_a_new_limit_range(tenant):
         run = tenant.run(shell("cat a"), sandbox=pool.sandbox(workspace=FILES))
 
     assert [requests_of(pod, "cpu") for pod in (before, after)] == [["5m", "10m"], ["100m", "100m"]]
-    assert requests_of(after, "memory") == [str(64 * 2**20), str(80 * 2**20)]
+    assert requests_of(after, "memory") == [str(80 * 2**20), str(64 * 2**20)]
     assert (outcome(run), start_of(run)) == (("PASS", "Passed"), ("Warm", "TakenFromPool"))
 
 
