@@ -70,10 +70,10 @@ def build_pod(
         sidecar = container(names.WORKSPACE_CONTAINER, runner, serve, storage.sidecar)
         if not plan.needs_workspace_server:
             sidecar["command"] = _IDLE
-        if plan.frozen.prepared and not plan.has_preparer:
+        if plan.has_prepare_hook:
             # The kubelet starts containers in order, and waits for this hook before it creates the next one.
             sidecar["lifecycle"] = {"postStart": {"exec": {"command": [*pod_layout.LAUNCHER, *_prepare(plan)]}}}
-        containers.insert(0 if "lifecycle" in sidecar else 1, sidecar)
+        containers.insert(0 if plan.has_prepare_hook else 1, sidecar)
     init = [container(names.INSTALL_CONTAINER, runner, ["install"], storage.installer)] if plan.has_installer else []
     if plan.has_preparer:
         preparer = container(names.PREPARE_CONTAINER, plan.frozen.image, _prepare(plan), storage.preparer)

@@ -50,7 +50,7 @@ def build_storage(plan: Plan) -> Storage:
         copies = plan.has_work_volume + bool(plan.image_paths)
         storage.volumes["baseline"] = _disk(plan, copies)
         storage.sidecar.append(_writable("baseline", pod_layout.BASELINE))
-    if plan.frozen.prepared and not plan.has_preparer:
+    if plan.has_prepare_hook:
         storage.sidecar += [each for each in storage.preparer if each not in storage.sidecar]
     storage.sandbox += [_read_only(storage.claim(claim), path) for path, claim in plan.claims_by_mount.items()]
     return storage

@@ -27,7 +27,7 @@ def outermost(paths: list[str], field: str) -> list[str]:
     folders = {workspace_path(path, field) for path in paths}
     if "." in folders:
         return ["."]
-    return sorted(folder for folder in folders if not any(folder.startswith(f"{other}/") for other in folders))
+    return sorted(pod_layout.without_nested(folders))
 
 
 def working_dir(path: str | None, default: str, field: str) -> str:

@@ -24,7 +24,7 @@ from witnessbox.policy.planning.pod_sizes import PodSizes
 from witnessbox.policy.planning.spec_view import SpecView
 from witnessbox.policy.quoting import quoted
 from witnessbox.wire.messages.core import Guard
-from witnessbox.wire.shared.pod_layout import RUNTIME_BYTES, SCRATCH, WORK, most_disk_bytes
+from witnessbox.wire.shared.pod_layout import RUNTIME_BYTES, SCRATCH, WORK, most_disk_bytes, without_nested
 
 _BUILT_IN = Resources(cpu="1", memory="512Mi", pids=256, tmp_size="64Mi", scratch_size="1Gi")
 _MINIMUM = Resources(cpu="10m", memory="32Mi", pids=8, tmp_size="1Mi", scratch_size="1Mi")
@@ -144,8 +144,7 @@ class Plan:
     @property
     def image_copies(self) -> dict[str, str]:
         """The outermost of writableImagePaths, each with the path of its copy."""
-        tops = (path for path in self.image_paths if not any(path.startswith(f"{each}/") for each in self.image_paths))
-        return {path: self.copy_of(path) for path in tops}
+        return {path: self.copy_of(path) for path in without_nested(self.image_paths)}
 
     def copy_of(self, image_path: str) -> str:
         """Returns where a path of the image lies in the volume of copies. A change names it in the same way."""
@@ -184,8 +183,12 @@ class Plan:
         return bool(self.frozen.prepared and needs_init)
 
     @property
+    def has_prepare_hook(self) -> bool:
+        return bool(self.frozen.prepared and not self.has_preparer)
+
+    @property
     def has_sidecar(self) -> bool:
-        return self.needs_workspace_server or bool(self.frozen.prepared and not self.has_preparer)
+        return self.needs_workspace_server or self.has_prepare_hook
 
     @property
     def has_installer(self) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from witnessbox.sandbox.directories import disk_usage
 from witnessbox.sandbox.writable_folders import WritableFolders
-from witnessbox.wire.shared.pod_layout import SCRATCH, most_disk_bytes
+from witnessbox.wire.shared.pod_layout import SCRATCH, most_disk_bytes, without_nested
 
 _FULL_WALK_SECONDS = 10
 _BLOCK_BYTES = 4096
@@ -58,8 +58,7 @@ class DiskMeter:
         self._written, self._walked_at = total - self._baseline, time.monotonic()
 
     def _sizes(self) -> Iterator[int]:
-        folders = self._folders.on_disk
-        outermost = (each for each in folders if not any(each.startswith(f"{other}/") for other in folders))
+        outermost = without_nested(self._folders.on_disk)
         yield from disk_usage(outermost)  # What cannot be read there is left to the kubelet's slower check.
         yield from disk_usage(self._folders.image_volumes, hidden_size=2 * most_disk_bytes(self._limit))
 

@@ -1,6 +1,6 @@
 """Paths and ports inside a sandbox pod, on which the pod's builder and its programs agree."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from enum import StrEnum
 
 RUNTIME = "/.witnessbox"
@@ -85,6 +85,11 @@ def flat_name(path: str) -> str:
 def contains(folder: str, path: str) -> bool:
     """Return whether the path is that folder, or lies inside it. Both must be absolute and normalised."""
     return f"{path}/".startswith(f"{folder.rstrip('/')}/")
+
+
+def without_nested(folders: Collection[str]) -> list[str]:
+    """Return the normalised folders that do not lie inside another of them."""
+    return [folder for folder in folders if not any(folder.startswith(f"{other}/") for other in folders)]
 
 
 def first_overlap(path: str, others: Iterable[str]) -> str | None:
