@@ -328,8 +328,9 @@ spec:
                 type: object
                 x-kubernetes-validations:
                 - message: set exactly one of files, configMap, persistentVolumeClaim, git, upload
-                  rule: '[has(self.files), has(self.configMap), has(self.persistentVolumeClaim), has(self.git), has(self.upload)].exists_one(x,
-                    x)'
+                  rule: (!has(self.files) && !has(self.configMap) && !has(self.persistentVolumeClaim) && !has(self.git) &&
+                    !has(self.upload)) || [has(self.files), has(self.configMap), has(self.persistentVolumeClaim), has(self.git),
+                    has(self.upload)].exists_one(x, x)
                 description: Files that are copied to /work, read-only, where user code starts. Set exactly one of files,
                   configMap, persistentVolumeClaim, git and upload. Without a workspace, user code starts in /scratch.
               volumes:
@@ -400,6 +401,15 @@ spec:
                 description: 'The commands that may start, each given by its leading words, such as git or python3 -m pytest.
                   It applies to witnesses and setup steps too. Built-in default: anything in the image. Allowed: at most 64
                   items, each at most 256 characters.'
+              fromSnapshot:
+                maxLength: 253
+                type: string
+                description: 'A SandboxSnapshot of the namespace, whose files it starts with. That gives the workspace and,
+                  where they are unset, the image, workingDir and the writable folders. It never gives egress, commands or
+                  credentials. Allowed: at most 253 characters.'
+                x-kubernetes-validations:
+                - rule: self.matches(r'^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                  message: must be a name of lower-case letters, digits, hyphens and dots, such as my-data
               command:
                 items:
                   maxLength: 100000
@@ -422,6 +432,32 @@ spec:
                 type: boolean
                 description: 'Lets you add to egress and allowedCommands while the sandbox lives, up to the class''s limits.
                   Default: false, so they can only shrink.'
+              suspended:
+                type: boolean
+                description: 'True saves its files in the store and removes its pod. False brings a new pod with those files,
+                  in which `command` starts anew. It needs a durable store. Default: false.'
+              idleTimeout:
+                maxLength: 32
+                type: string
+                description: 'Suspends it after this long without a client''s call, a running command or a forwarded connection.
+                  The next call resumes it. A sandbox with a `command` is never idle. Unset: never. Allowed: a duration in
+                  ms, s, m, h or d, such as 90s or 1h30m.'
+                x-kubernetes-validations:
+                - rule: self.matches(r'^([0-9]{1,9}(\.[0-9]{1,3})?(ms|s|m|h|d))+$')
+                  message: must be a duration such as 90s, 30m or 2d
+              snapshotOnEnd:
+                properties:
+                  ttl:
+                    maxLength: 32
+                    type: string
+                    description: 'The ttl of that snapshot. Unset: it stays until you delete it. Allowed: a duration in ms,
+                      s, m, h or d, such as 90s or 1h30m.'
+                    x-kubernetes-validations:
+                    - rule: self.matches(r'^([0-9]{1,9}(\.[0-9]{1,3})?(ms|s|m|h|d))+$')
+                      message: must be a duration such as 90s, 30m or 2d
+                type: object
+                description: 'Set it, at least to {}, for a SandboxSnapshot when the sandbox ends, expires or is deleted.
+                  Default: none.'
             type: object
             x-kubernetes-validations:
             - message: sandboxClassName cannot be changed; create a new Sandbox
@@ -447,6 +483,8 @@ spec:
             - message: allowSurfaceExpansion cannot be changed; create a new Sandbox
               rule: 'has(self.allowSurfaceExpansion) ? has(oldSelf.allowSurfaceExpansion) && self.allowSurfaceExpansion ==
                 oldSelf.allowSurfaceExpansion : !has(oldSelf.allowSurfaceExpansion)'
+            - message: fromSnapshot cannot be changed; create a new Sandbox
+              rule: 'has(self.fromSnapshot) ? has(oldSelf.fromSnapshot) && self.fromSnapshot == oldSelf.fromSnapshot : !has(oldSelf.fromSnapshot)'
             - message: egress can only shrink; create a new Sandbox to allow more, or one with allowSurfaceExpansion
               rule: '(has(oldSelf.allowSurfaceExpansion) && oldSelf.allowSurfaceExpansion) || !has(self.egress) || self.egress.all(new,
                 has(oldSelf.egress) && oldSelf.egress.exists(old, (old.host == new.host || (old.host.startsWith(''*'') &&
@@ -457,7 +495,11 @@ spec:
               rule: (has(oldSelf.allowSurfaceExpansion) && oldSelf.allowSurfaceExpansion) || !has(oldSelf.allowedCommands)
                 || (has(self.allowedCommands) && self.allowedCommands.all(new, oldSelf.allowedCommands.exists(old, new ==
                 old || new.startsWith(old + ' '))))
-            description: What to run. Every field is optional, and only ttl, egress and allowedCommands can be changed.
+            - message: in workspace, set exactly one of files, configMap, persistentVolumeClaim, git, upload
+              rule: has(self.fromSnapshot) || !has(self.workspace) || !(!has(self.workspace.files) && !has(self.workspace.configMap)
+                && !has(self.workspace.persistentVolumeClaim) && !has(self.workspace.git) && !has(self.workspace.upload))
+            description: What to run. Every field is optional, and only ttl, egress, allowedCommands, suspended, idleTimeout
+              and snapshotOnEnd can be changed.
             default: {}
           status:
             properties:
@@ -478,7 +520,8 @@ spec:
                 items:
                   properties:
                     type:
-                      description: Ready, Reconciling, Stalled, Isolated, PodRemoved or, on a run, Finished.
+                      description: Ready, Reconciling, Stalled, Isolated, PodRemoved, and Suspended on a Sandbox or Finished
+                        on a run.
                       type: string
                     status:
                       description: Whether the condition holds.
@@ -770,6 +813,72 @@ spec:
                     - witnesses
                     type: object
                     description: The run and the deferred witnesses that spec.replayOf referred to.
+                  snapshot:
+                    properties:
+                      name:
+                        description: The name of the SandboxSnapshot.
+                        type: string
+                      digest:
+                        description: Its digest.
+                        type: string
+                      origin:
+                        properties:
+                          sandboxName:
+                            description: The Sandbox that it was taken of.
+                            type: string
+                          sandboxUID:
+                            description: That Sandbox's uid, which is the sandboxId of its AuditRecord.
+                            type: string
+                          image:
+                            type: string
+                            description: Its image. Unset for the built-in one.
+                          writableImagePaths:
+                            items:
+                              type: string
+                            type: array
+                            description: Its writableImagePaths.
+                          workingDir:
+                            description: The folder in which its commands started.
+                            type: string
+                          workspace:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                            description: Its workspace, without inline files and without the name of a Secret.
+                          workspaceDigest:
+                            type: string
+                            description: The digest of the workspace as it was first copied, before any edit.
+                          commit:
+                            type: string
+                            description: 'The commit that a diff is against: the one that was cloned, or else the last one
+                              that was pushed.'
+                          sourceBytes:
+                            description: How much of the writable folders came from the workspace and the image, and does
+                              not count as written.
+                            type: integer
+                            format: int64
+                          lineage:
+                            items:
+                              type: string
+                            type: array
+                            description: The digests of the snapshots that the Sandbox descends from, nearest first. At most
+                              32.
+                        required:
+                        - sandboxName
+                        - sandboxUID
+                        - workingDir
+                        type: object
+                        description: Where its files came from.
+                    required:
+                    - name
+                    - digest
+                    - origin
+                    type: object
+                    description: The snapshot that fromSnapshot referred to.
+                  sourceBytes:
+                    type: integer
+                    description: How much of the writable folders came from the workspace and the image, and does not count
+                      as written.
+                    format: int64
                   sandboxClass:
                     description: A copy of the class's spec at the start, without the warmPools of other namespaces.
                     type: object
@@ -950,7 +1059,7 @@ spec:
                 description: Whether the sandbox started warm or cold, and why.
               podName:
                 type: string
-                description: The name of the pod. A resource never gets a second one.
+                description: The name of the pod. A Sandbox gets a new one when it is resumed, and a run never does.
               podUID:
                 type: string
                 description: The pod's uid. Set once the pod has been proven, and before user code starts.
@@ -1018,8 +1127,13 @@ spec:
                       the new contents.
                     type: string
                   configMap:
-                    description: The immutable ConfigMap that holds the patch, gzipped. It is deleted with the Sandbox.
+                    description: The immutable ConfigMap that holds the patch, gzipped, or says that the store does. It goes
+                      with the Sandbox.
                     type: string
+                  storedBytes:
+                    type: integer
+                    description: The size of the patch, if that is too large for the ConfigMap and is in the store.
+                    format: int64
                   actions:
                     description: What the patch does to files.
                     items:
@@ -1097,6 +1211,9 @@ spec:
                     digest:
                       description: The digest of the change that was approved.
                       type: string
+                    configMap:
+                      type: string
+                      description: The ConfigMap of that change.
                     phase:
                       enum:
                       - Applying
@@ -1173,6 +1290,95 @@ spec:
                   type: object
                 type: array
                 description: The approvals that were consumed, oldest first.
+              instance:
+                properties:
+                  ordinal:
+                    description: How many lives the Sandbox has had before this one.
+                    type: integer
+                    format: int64
+                  reason:
+                    description: 'What ended the life before, and all of its processes: Suspended, Idle or OutOfMemory.'
+                    type: string
+                  since:
+                    description: When the operator began to start this one.
+                    format: date-time
+                    pattern: ^[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                    type: string
+                  podUID:
+                    type: string
+                    description: After a restart, the pod that it stays in.
+                  restarts:
+                    description: How often the container in that pod has been restarted.
+                    type: integer
+                    format: int64
+                required:
+                - ordinal
+                - reason
+                - since
+                type: object
+                description: Set once the sandbox has lost its processes, by a suspension or a restart.
+              suspension:
+                properties:
+                  stage:
+                    enum:
+                    - Stopping
+                    - Stopped
+                    - Resuming
+                    type: string
+                    description: Stopping while the pod goes, Stopped without one, and Resuming until the next one has the
+                      files.
+                  reason:
+                    description: Suspended if the spec asks for it, and Idle after the idleTimeout.
+                    type: string
+                  since:
+                    description: When the snapshot was stored.
+                    format: date-time
+                    pattern: ^[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                    type: string
+                  snapshot:
+                    description: The digest of the snapshot that holds the files.
+                    type: string
+                  imageDigest:
+                    type: string
+                    description: The digest of the image that the last pod ran.
+                  wake:
+                    type: string
+                    description: The value of the annotation witnessbox.dev/wake at that time. Another value resumes an idle
+                      sandbox.
+                  attempts:
+                    type: integer
+                    description: How many pods were lost while it was resuming.
+                    format: int64
+                  failure:
+                    properties:
+                      request:
+                        description: The value of the annotation that this is the answer to.
+                        type: string
+                      reason:
+                        type: string
+                        description: Why the request failed, as one word from the table of reasons. Unset if it succeeded.
+                      message:
+                        type: string
+                        description: Why the request failed, in a sentence.
+                    required:
+                    - request
+                    type: object
+                    description: Why it could not be resumed. An edit to the spec, or a new value of witnessbox.dev/wake,
+                      tries again.
+                required:
+                - stage
+                - reason
+                - since
+                - snapshot
+                type: object
+                description: Set while the store holds its files, from the moment that it has them all until a new pod does.
+              suspendedSeconds:
+                type: integer
+                description: How long its earlier suspensions have lasted in all.
+                format: int64
+              endSnapshot:
+                type: string
+                description: The name of the SandboxSnapshot that snapshotOnEnd asked for. Set at the end.
             type: object
             description: What the operator observed.
             default:

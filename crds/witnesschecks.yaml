@@ -67,8 +67,8 @@ spec:
               template:
                 properties:
                   sandbox:
-                    description: 'The fresh sandbox that the witnesses run in: a Sandbox''s spec without command, ttl and
-                      allowSurfaceExpansion.'
+                    description: 'The fresh sandbox that the witnesses run in: a Sandbox''s spec without command, ttl, allowSurfaceExpansion,
+                      suspended, idleTimeout and snapshotOnEnd.'
                     properties:
                       sandboxClassName:
                         maxLength: 253
@@ -341,8 +341,9 @@ spec:
                         type: object
                         x-kubernetes-validations:
                         - message: set exactly one of files, configMap, persistentVolumeClaim, git, upload
-                          rule: '[has(self.files), has(self.configMap), has(self.persistentVolumeClaim), has(self.git), has(self.upload)].exists_one(x,
-                            x)'
+                          rule: (!has(self.files) && !has(self.configMap) && !has(self.persistentVolumeClaim) && !has(self.git)
+                            && !has(self.upload)) || [has(self.files), has(self.configMap), has(self.persistentVolumeClaim),
+                            has(self.git), has(self.upload)].exists_one(x, x)
                         description: Files that are copied to /work, read-only, where user code starts. Set exactly one of
                           files, configMap, persistentVolumeClaim, git and upload. Without a workspace, user code starts in
                           /scratch.
@@ -414,7 +415,20 @@ spec:
                         description: 'The commands that may start, each given by its leading words, such as git or python3
                           -m pytest. It applies to witnesses and setup steps too. Built-in default: anything in the image.
                           Allowed: at most 64 items, each at most 256 characters.'
+                      fromSnapshot:
+                        maxLength: 253
+                        type: string
+                        description: 'A SandboxSnapshot of the namespace, whose files it starts with. That gives the workspace
+                          and, where they are unset, the image, workingDir and the writable folders. It never gives egress,
+                          commands or credentials. Allowed: at most 253 characters.'
+                        x-kubernetes-validations:
+                        - rule: self.matches(r'^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                          message: must be a name of lower-case letters, digits, hyphens and dots, such as my-data
                     type: object
+                    x-kubernetes-validations:
+                    - message: in workspace, set exactly one of files, configMap, persistentVolumeClaim, git, upload
+                      rule: has(self.fromSnapshot) || !has(self.workspace) || !(!has(self.workspace.files) && !has(self.workspace.configMap)
+                        && !has(self.workspace.persistentVolumeClaim) && !has(self.workspace.git) && !has(self.workspace.upload))
                   setup:
                     items:
                       properties:
@@ -478,6 +492,22 @@ spec:
                           description: 'The next step starts once the background step accepts connections on this local TCP
                             port. Unset: at once. Allowed: 1 to 65,535.'
                           format: int64
+                        cache:
+                          properties:
+                            files:
+                              items:
+                                maxLength: 1024
+                                minLength: 1
+                                type: string
+                              maxItems: 64
+                              type: array
+                              description: 'The files and folders of the workspace that the step sees, such as a lock file.
+                                They are relative to /work, and may be globs in which * also matches a slash. Default: none.
+                                Allowed: at most 64 items, each 1 to 1,024 characters.'
+                          type: object
+                          description: 'Lets later runs reuse the files that the step leaves, while all that it depends on
+                            stays the same. Such steps come first, and see only `files` of the workspace. Default: the step
+                            always runs.'
                       required:
                       - command
                       type: object
@@ -752,12 +782,14 @@ spec:
                   rule: has(self.sandbox) && has(self.sandbox.workspace) && has(self.sandbox.workspace.git)
                 - message: anyone with the edit role can change a volume; put its files in the image or in trustedPaths
                   rule: '!has(self.sandbox) || !has(self.sandbox.volumes) || size(self.sandbox.volumes) == 0'
+                - message: anyone with the edit role can change a snapshot; put its files in the image, or cache a setup step
+                  rule: '!has(self.sandbox) || !has(self.sandbox.fromSnapshot)'
                 - message: anyone with the edit role can change a Secret or a ConfigMap; give each variable its value in place
                     of valueFrom
                   rule: '!has(self.sandbox) || !has(self.sandbox.env) || self.sandbox.env.all(each, !has(each.valueFrom))'
                 description: 'What each run does: a WitnessRun''s spec without check, dod, replayOf and dryRun. Its workspace
-                  must be git, and a short ref there means a branch, so write a tag as refs/tags/v1. It cannot have volumes
-                  or valueFrom, and its artifacts.holdFor is 0s by default.'
+                  must be git, and a short ref there means a branch, so write a tag as refs/tags/v1. It cannot have volumes,
+                  valueFrom or fromSnapshot, and its artifacts.holdFor is 0s by default.'
               dod:
                 properties:
                   phase:
@@ -864,7 +896,8 @@ spec:
                 items:
                   properties:
                     type:
-                      description: Ready, Reconciling, Stalled, Isolated, PodRemoved or, on a run, Finished.
+                      description: Ready, Reconciling, Stalled, Isolated, PodRemoved, and Suspended on a Sandbox or Finished
+                        on a run.
                       type: string
                     status:
                       description: Whether the condition holds.

@@ -385,6 +385,9 @@ spec:
                     digest:
                       description: The digest of the change that was approved.
                       type: string
+                    configMap:
+                      type: string
+                      description: The ConfigMap of that change.
                     phase:
                       enum:
                       - Applying
@@ -568,11 +571,11 @@ spec:
                 type: object
                 description: Where the sandbox ran, and what the result does not claim.
               children:
-                description: The Kubernetes objects that were created for the sandbox.
+                description: The Kubernetes objects that were created for the sandbox. Its last pod comes first.
                 items:
                   properties:
                     kind:
-                      description: Pod, NetworkPolicy or ResourceQuota. The last two are shared by the namespace, and are
+                      description: Pod, NetworkPolicy or ResourceQuota. The latter two are shared by the namespace, and are
                         not deleted.
                       type: string
                     name:
@@ -589,12 +592,97 @@ spec:
                   - name
                   type: object
                 type: array
+              earlierInstances:
+                items:
+                  properties:
+                    ordinal:
+                      description: How many lives the Sandbox had had before this one.
+                      type: integer
+                      format: int64
+                    pod:
+                      type: string
+                      description: The name of its pod.
+                    node:
+                      type: string
+                      description: The node of that pod.
+                    imageDigest:
+                      type: string
+                      description: The digest of the image that it ran.
+                    guardsAbsent:
+                      items:
+                        type: string
+                      type: array
+                      description: The guards that did not hold in it.
+                    endedAt:
+                      description: When it ended.
+                      type: string
+                    reason:
+                      description: Why it ended, as one word from the table of reasons.
+                      type: string
+                    snapshot:
+                      type: string
+                      description: The digest of the snapshot from which the next one got its files.
+                    log:
+                      properties:
+                        size:
+                          description: How many bytes of the stream were stored.
+                          type: integer
+                          format: int64
+                        digest:
+                          type: string
+                          description: The SHA-256 of those bytes. Set only if they are the whole stream.
+                        cutBytes:
+                          type: integer
+                          description: How much of the output a log leaves out, because it passed its limit.
+                          format: int64
+                        reason:
+                          type: string
+                          description: Why the stream is not whole, as one word from the table of reasons.
+                        message:
+                          type: string
+                          description: Why it is not whole, in a sentence.
+                      type: object
+                      description: What the store got of the output of the Sandbox's command in it.
+                  required:
+                  - ordinal
+                  - endedAt
+                  - reason
+                  type: object
+                type: array
+                description: The lives of a Sandbox that a suspension or a restart has ended. The other fields are about the
+                  last life.
+              setupCache:
+                items:
+                  properties:
+                    name:
+                      description: The name of the setup step.
+                      type: string
+                    key:
+                      description: SHA-256 over all that the step, and each step before it, depends on.
+                      type: string
+                    reused:
+                      description: True if the step was not run, because its files came from the cache.
+                      type: boolean
+                    digest:
+                      type: string
+                      description: The digest of the cached result that was used, or that this run has stored.
+                    problem:
+                      type: string
+                      description: Why the cache could not be read or written. The step ran all the same.
+                  required:
+                  - name
+                  - key
+                  - reused
+                  type: object
+                type: array
+                description: For each setup step that has `cache`, the cached result that the run used or stored.
               sources:
                 description: Every process that could have reported an event.
                 items:
                   properties:
                     name:
-                      description: operator, supervisor, or gateway/POD/PROCESS for one process of one gateway.
+                      description: 'operator, supervisor, or gateway/POD/PROCESS for one process of one gateway. A later instance
+                        adds #ORDINAL.'
                       type: string
                     lastSequence:
                       description: The sequence number of the last event that the record has taken from this source.
@@ -1325,7 +1413,8 @@ spec:
                 items:
                   properties:
                     type:
-                      description: Ready, Reconciling, Stalled, Isolated, PodRemoved or, on a run, Finished.
+                      description: Ready, Reconciling, Stalled, Isolated, PodRemoved, and Suspended on a Sandbox or Finished
+                        on a run.
                       type: string
                     status:
                       description: Whether the condition holds.
@@ -1784,8 +1873,9 @@ spec:
                     type: object
                     x-kubernetes-validations:
                     - message: set exactly one of files, configMap, persistentVolumeClaim, git, upload
-                      rule: '[has(self.files), has(self.configMap), has(self.persistentVolumeClaim), has(self.git), has(self.upload)].exists_one(x,
-                        x)'
+                      rule: (!has(self.files) && !has(self.configMap) && !has(self.persistentVolumeClaim) && !has(self.git)
+                        && !has(self.upload)) || [has(self.files), has(self.configMap), has(self.persistentVolumeClaim), has(self.git),
+                        has(self.upload)].exists_one(x, x)
                     description: Files that are copied to /work, read-only, where user code starts. Set exactly one of files,
                       configMap, persistentVolumeClaim, git and upload. Without a workspace, user code starts in /scratch.
                   volumes:
@@ -1873,6 +1963,10 @@ spec:
                     description: 'How long after its creation the sandbox expires. It can be changed while the sandbox lives.
                       Built-in default: 1h. Allowed: a duration in ms, s, m, h or d, such as 90s or 1h30m.'
                 type: object
+                x-kubernetes-validations:
+                - message: in workspace, set exactly one of files, configMap, persistentVolumeClaim, git, upload
+                  rule: '!has(self.workspace) || !(!has(self.workspace.files) && !has(self.workspace.configMap) && !has(self.workspace.persistentVolumeClaim)
+                    && !has(self.workspace.git) && !has(self.workspace.upload))'
               limits:
                 properties:
                   images:
@@ -1928,6 +2022,12 @@ spec:
                     type: string
                     description: 'The longest ttl of a Sandbox, and the longest timeout and artifacts.holdFor of a run. Default:
                       24h. Allowed: a duration in ms, s, m, h or d, such as 90s or 1h30m.'
+                  suspendedFor:
+                    maxLength: 32
+                    pattern: ^([0-9]{1,9}(\.[0-9]{1,3})?(ms|s|m|h|d))+$
+                    type: string
+                    description: 'For how long in all a Sandbox''s ttl stands still while it is suspended. After that it runs
+                      on. Default: 7d. Allowed: a duration in ms, s, m, h or d, such as 90s or 1h30m.'
                   secretNames:
                     items:
                       maxLength: 1024
@@ -2654,8 +2754,9 @@ spec:
                 type: object
                 x-kubernetes-validations:
                 - message: set exactly one of files, configMap, persistentVolumeClaim, git, upload
-                  rule: '[has(self.files), has(self.configMap), has(self.persistentVolumeClaim), has(self.git), has(self.upload)].exists_one(x,
-                    x)'
+                  rule: (!has(self.files) && !has(self.configMap) && !has(self.persistentVolumeClaim) && !has(self.git) &&
+                    !has(self.upload)) || [has(self.files), has(self.configMap), has(self.persistentVolumeClaim), has(self.git),
+                    has(self.upload)].exists_one(x, x)
                 description: Files that are copied to /work, read-only, where user code starts. Set exactly one of files,
                   configMap, persistentVolumeClaim, git and upload. Without a workspace, user code starts in /scratch.
               volumes:
@@ -2726,6 +2827,15 @@ spec:
                 description: 'The commands that may start, each given by its leading words, such as git or python3 -m pytest.
                   It applies to witnesses and setup steps too. Built-in default: anything in the image. Allowed: at most 64
                   items, each at most 256 characters.'
+              fromSnapshot:
+                maxLength: 253
+                type: string
+                description: 'A SandboxSnapshot of the namespace, whose files it starts with. That gives the workspace and,
+                  where they are unset, the image, workingDir and the writable folders. It never gives egress, commands or
+                  credentials. Allowed: at most 253 characters.'
+                x-kubernetes-validations:
+                - rule: self.matches(r'^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                  message: must be a name of lower-case letters, digits, hyphens and dots, such as my-data
               command:
                 items:
                   maxLength: 100000
@@ -2748,6 +2858,32 @@ spec:
                 type: boolean
                 description: 'Lets you add to egress and allowedCommands while the sandbox lives, up to the class''s limits.
                   Default: false, so they can only shrink.'
+              suspended:
+                type: boolean
+                description: 'True saves its files in the store and removes its pod. False brings a new pod with those files,
+                  in which `command` starts anew. It needs a durable store. Default: false.'
+              idleTimeout:
+                maxLength: 32
+                type: string
+                description: 'Suspends it after this long without a client''s call, a running command or a forwarded connection.
+                  The next call resumes it. A sandbox with a `command` is never idle. Unset: never. Allowed: a duration in
+                  ms, s, m, h or d, such as 90s or 1h30m.'
+                x-kubernetes-validations:
+                - rule: self.matches(r'^([0-9]{1,9}(\.[0-9]{1,3})?(ms|s|m|h|d))+$')
+                  message: must be a duration such as 90s, 30m or 2d
+              snapshotOnEnd:
+                properties:
+                  ttl:
+                    maxLength: 32
+                    type: string
+                    description: 'The ttl of that snapshot. Unset: it stays until you delete it. Allowed: a duration in ms,
+                      s, m, h or d, such as 90s or 1h30m.'
+                    x-kubernetes-validations:
+                    - rule: self.matches(r'^([0-9]{1,9}(\.[0-9]{1,3})?(ms|s|m|h|d))+$')
+                      message: must be a duration such as 90s, 30m or 2d
+                type: object
+                description: 'Set it, at least to {}, for a SandboxSnapshot when the sandbox ends, expires or is deleted.
+                  Default: none.'
             type: object
             x-kubernetes-validations:
             - message: sandboxClassName cannot be changed; create a new Sandbox
@@ -2773,6 +2909,8 @@ spec:
             - message: allowSurfaceExpansion cannot be changed; create a new Sandbox
               rule: 'has(self.allowSurfaceExpansion) ? has(oldSelf.allowSurfaceExpansion) && self.allowSurfaceExpansion ==
                 oldSelf.allowSurfaceExpansion : !has(oldSelf.allowSurfaceExpansion)'
+            - message: fromSnapshot cannot be changed; create a new Sandbox
+              rule: 'has(self.fromSnapshot) ? has(oldSelf.fromSnapshot) && self.fromSnapshot == oldSelf.fromSnapshot : !has(oldSelf.fromSnapshot)'
             - message: egress can only shrink; create a new Sandbox to allow more, or one with allowSurfaceExpansion
               rule: '(has(oldSelf.allowSurfaceExpansion) && oldSelf.allowSurfaceExpansion) || !has(self.egress) || self.egress.all(new,
                 has(oldSelf.egress) && oldSelf.egress.exists(old, (old.host == new.host || (old.host.startsWith(''*'') &&
@@ -2783,7 +2921,11 @@ spec:
               rule: (has(oldSelf.allowSurfaceExpansion) && oldSelf.allowSurfaceExpansion) || !has(oldSelf.allowedCommands)
                 || (has(self.allowedCommands) && self.allowedCommands.all(new, oldSelf.allowedCommands.exists(old, new ==
                 old || new.startsWith(old + ' '))))
-            description: What to run. Every field is optional, and only ttl, egress and allowedCommands can be changed.
+            - message: in workspace, set exactly one of files, configMap, persistentVolumeClaim, git, upload
+              rule: has(self.fromSnapshot) || !has(self.workspace) || !(!has(self.workspace.files) && !has(self.workspace.configMap)
+                && !has(self.workspace.persistentVolumeClaim) && !has(self.workspace.git) && !has(self.workspace.upload))
+            description: What to run. Every field is optional, and only ttl, egress, allowedCommands, suspended, idleTimeout
+              and snapshotOnEnd can be changed.
             default: {}
           status:
             properties:
@@ -2804,7 +2946,8 @@ spec:
                 items:
                   properties:
                     type:
-                      description: Ready, Reconciling, Stalled, Isolated, PodRemoved or, on a run, Finished.
+                      description: Ready, Reconciling, Stalled, Isolated, PodRemoved, and Suspended on a Sandbox or Finished
+                        on a run.
                       type: string
                     status:
                       description: Whether the condition holds.
@@ -3096,6 +3239,72 @@ spec:
                     - witnesses
                     type: object
                     description: The run and the deferred witnesses that spec.replayOf referred to.
+                  snapshot:
+                    properties:
+                      name:
+                        description: The name of the SandboxSnapshot.
+                        type: string
+                      digest:
+                        description: Its digest.
+                        type: string
+                      origin:
+                        properties:
+                          sandboxName:
+                            description: The Sandbox that it was taken of.
+                            type: string
+                          sandboxUID:
+                            description: That Sandbox's uid, which is the sandboxId of its AuditRecord.
+                            type: string
+                          image:
+                            type: string
+                            description: Its image. Unset for the built-in one.
+                          writableImagePaths:
+                            items:
+                              type: string
+                            type: array
+                            description: Its writableImagePaths.
+                          workingDir:
+                            description: The folder in which its commands started.
+                            type: string
+                          workspace:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                            description: Its workspace, without inline files and without the name of a Secret.
+                          workspaceDigest:
+                            type: string
+                            description: The digest of the workspace as it was first copied, before any edit.
+                          commit:
+                            type: string
+                            description: 'The commit that a diff is against: the one that was cloned, or else the last one
+                              that was pushed.'
+                          sourceBytes:
+                            description: How much of the writable folders came from the workspace and the image, and does
+                              not count as written.
+                            type: integer
+                            format: int64
+                          lineage:
+                            items:
+                              type: string
+                            type: array
+                            description: The digests of the snapshots that the Sandbox descends from, nearest first. At most
+                              32.
+                        required:
+                        - sandboxName
+                        - sandboxUID
+                        - workingDir
+                        type: object
+                        description: Where its files came from.
+                    required:
+                    - name
+                    - digest
+                    - origin
+                    type: object
+                    description: The snapshot that fromSnapshot referred to.
+                  sourceBytes:
+                    type: integer
+                    description: How much of the writable folders came from the workspace and the image, and does not count
+                      as written.
+                    format: int64
                   sandboxClass:
                     description: A copy of the class's spec at the start, without the warmPools of other namespaces.
                     type: object
@@ -3276,7 +3485,7 @@ spec:
                 description: Whether the sandbox started warm or cold, and why.
               podName:
                 type: string
-                description: The name of the pod. A resource never gets a second one.
+                description: The name of the pod. A Sandbox gets a new one when it is resumed, and a run never does.
               podUID:
                 type: string
                 description: The pod's uid. Set once the pod has been proven, and before user code starts.
@@ -3344,8 +3553,13 @@ spec:
                       the new contents.
                     type: string
                   configMap:
-                    description: The immutable ConfigMap that holds the patch, gzipped. It is deleted with the Sandbox.
+                    description: The immutable ConfigMap that holds the patch, gzipped, or says that the store does. It goes
+                      with the Sandbox.
                     type: string
+                  storedBytes:
+                    type: integer
+                    description: The size of the patch, if that is too large for the ConfigMap and is in the store.
+                    format: int64
                   actions:
                     description: What the patch does to files.
                     items:
@@ -3423,6 +3637,9 @@ spec:
                     digest:
                       description: The digest of the change that was approved.
                       type: string
+                    configMap:
+                      type: string
+                      description: The ConfigMap of that change.
                     phase:
                       enum:
                       - Applying
@@ -3499,10 +3716,300 @@ spec:
                   type: object
                 type: array
                 description: The approvals that were consumed, oldest first.
+              instance:
+                properties:
+                  ordinal:
+                    description: How many lives the Sandbox has had before this one.
+                    type: integer
+                    format: int64
+                  reason:
+                    description: 'What ended the life before, and all of its processes: Suspended, Idle or OutOfMemory.'
+                    type: string
+                  since:
+                    description: When the operator began to start this one.
+                    format: date-time
+                    pattern: ^[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                    type: string
+                  podUID:
+                    type: string
+                    description: After a restart, the pod that it stays in.
+                  restarts:
+                    description: How often the container in that pod has been restarted.
+                    type: integer
+                    format: int64
+                required:
+                - ordinal
+                - reason
+                - since
+                type: object
+                description: Set once the sandbox has lost its processes, by a suspension or a restart.
+              suspension:
+                properties:
+                  stage:
+                    enum:
+                    - Stopping
+                    - Stopped
+                    - Resuming
+                    type: string
+                    description: Stopping while the pod goes, Stopped without one, and Resuming until the next one has the
+                      files.
+                  reason:
+                    description: Suspended if the spec asks for it, and Idle after the idleTimeout.
+                    type: string
+                  since:
+                    description: When the snapshot was stored.
+                    format: date-time
+                    pattern: ^[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                    type: string
+                  snapshot:
+                    description: The digest of the snapshot that holds the files.
+                    type: string
+                  imageDigest:
+                    type: string
+                    description: The digest of the image that the last pod ran.
+                  wake:
+                    type: string
+                    description: The value of the annotation witnessbox.dev/wake at that time. Another value resumes an idle
+                      sandbox.
+                  attempts:
+                    type: integer
+                    description: How many pods were lost while it was resuming.
+                    format: int64
+                  failure:
+                    properties:
+                      request:
+                        description: The value of the annotation that this is the answer to.
+                        type: string
+                      reason:
+                        type: string
+                        description: Why the request failed, as one word from the table of reasons. Unset if it succeeded.
+                      message:
+                        type: string
+                        description: Why the request failed, in a sentence.
+                    required:
+                    - request
+                    type: object
+                    description: Why it could not be resumed. An edit to the spec, or a new value of witnessbox.dev/wake,
+                      tries again.
+                required:
+                - stage
+                - reason
+                - since
+                - snapshot
+                type: object
+                description: Set while the store holds its files, from the moment that it has them all until a new pod does.
+              suspendedSeconds:
+                type: integer
+                description: How long its earlier suspensions have lasted in all.
+                format: int64
+              endSnapshot:
+                type: string
+                description: The name of the SandboxSnapshot that snapshotOnEnd asked for. Set at the end.
             type: object
             description: What the operator observed.
             default:
               observedGeneration: -1
+        type: object
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: sandboxsnapshots.witnessbox.dev
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: witnessbox.dev
+  scope: Namespaced
+  names:
+    kind: SandboxSnapshot
+    plural: sandboxsnapshots
+    singular: sandboxsnapshot
+    shortNames:
+    - wsnap
+    categories:
+    - witnessbox
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Sandbox
+      type: string
+      jsonPath: .spec.sandboxName
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+    - name: Size
+      type: integer
+      jsonPath: .status.size
+    - name: Expires
+      type: string
+      jsonPath: .status.expiresAt
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Digest
+      type: string
+      jsonPath: .status.digest
+      priority: 1
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1
+    subresources:
+      status: {}
+    schema:
+      openAPIV3Schema:
+        description: The files of a Sandbox at one moment. It outlives the Sandbox, and new sandboxes and runs can start from
+          it.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              sandboxName:
+                description: 'The Sandbox to take it of, in the same namespace. It may be running or suspended, or still starting.
+                  Allowed: at most 253 characters.'
+                maxLength: 253
+                type: string
+                x-kubernetes-validations:
+                - rule: self.matches(r'^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                  message: must be a name of lower-case letters, digits, hyphens and dots, such as my-data
+              ttl:
+                maxLength: 32
+                type: string
+                description: 'How long after its creation the snapshot is deleted. It can be changed. Unset: it stays until
+                  you delete it. Allowed: a duration in ms, s, m, h or d, such as 90s or 1h30m.'
+                x-kubernetes-validations:
+                - rule: self.matches(r'^([0-9]{1,9}(\.[0-9]{1,3})?(ms|s|m|h|d))+$')
+                  message: must be a duration such as 90s, 30m or 2d
+            required:
+            - sandboxName
+            type: object
+            x-kubernetes-validations:
+            - message: sandboxName cannot be changed; create a new SandboxSnapshot
+              rule: self.sandboxName == oldSelf.sandboxName
+            description: What to take it of, and how long to keep it.
+          status:
+            properties:
+              observedGeneration:
+                description: The generation of the spec that the operator last acted on.
+                type: integer
+                format: int64
+              conditions:
+                items:
+                  properties:
+                    type:
+                      description: Ready, Reconciling, Stalled, Isolated, PodRemoved, and Suspended on a Sandbox or Finished
+                        on a run.
+                      type: string
+                    status:
+                      description: Whether the condition holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: The cause, as one word from the table of reasons.
+                      type: string
+                    message:
+                      description: The cause and what to do about it, in a sentence.
+                      type: string
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      pattern: ^[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                      type: string
+                    observedGeneration:
+                      description: The generation of the spec that this is about.
+                      type: integer
+                      format: int64
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  - observedGeneration
+                  type: object
+                type: array
+                description: Ready, Reconciling and Stalled. One that is Stalled has failed, and is not tried again.
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              digest:
+                type: string
+                description: SHA-256 over its origin and all of its files. Set once the store has them.
+              size:
+                type: integer
+                description: The bytes of its files, with the copies that a diff needs. The store holds them compressed, and
+                  only once.
+                format: int64
+              origin:
+                properties:
+                  sandboxName:
+                    description: The Sandbox that it was taken of.
+                    type: string
+                  sandboxUID:
+                    description: That Sandbox's uid, which is the sandboxId of its AuditRecord.
+                    type: string
+                  image:
+                    type: string
+                    description: Its image. Unset for the built-in one.
+                  writableImagePaths:
+                    items:
+                      type: string
+                    type: array
+                    description: Its writableImagePaths.
+                  workingDir:
+                    description: The folder in which its commands started.
+                    type: string
+                  workspace:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    description: Its workspace, without inline files and without the name of a Secret.
+                  workspaceDigest:
+                    type: string
+                    description: The digest of the workspace as it was first copied, before any edit.
+                  commit:
+                    type: string
+                    description: 'The commit that a diff is against: the one that was cloned, or else the last one that was
+                      pushed.'
+                  sourceBytes:
+                    description: How much of the writable folders came from the workspace and the image, and does not count
+                      as written.
+                    type: integer
+                    format: int64
+                  lineage:
+                    items:
+                      type: string
+                    type: array
+                    description: The digests of the snapshots that the Sandbox descends from, nearest first. At most 32.
+                required:
+                - sandboxName
+                - sandboxUID
+                - workingDir
+                type: object
+                description: Where its files came from.
+              expiresAt:
+                format: date-time
+                pattern: ^[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                type: string
+                description: When it is deleted.
+            type: object
+            description: What the operator observed.
+            default:
+              observedGeneration: -1
+        required:
+        - spec
         type: object
 ---
 apiVersion: apiextensions.k8s.io/v1
@@ -3641,8 +4148,8 @@ spec:
               template:
                 properties:
                   sandbox:
-                    description: 'The fresh sandbox that the witnesses run in: a Sandbox''s spec without command, ttl and
-                      allowSurfaceExpansion.'
+                    description: 'The fresh sandbox that the witnesses run in: a Sandbox''s spec without command, ttl, allowSurfaceExpansion,
+                      suspended, idleTimeout and snapshotOnEnd.'
                     properties:
                       sandboxClassName:
                         maxLength: 253
@@ -3915,8 +4422,9 @@ spec:
                         type: object
                         x-kubernetes-validations:
                         - message: set exactly one of files, configMap, persistentVolumeClaim, git, upload
-                          rule: '[has(self.files), has(self.configMap), has(self.persistentVolumeClaim), has(self.git), has(self.upload)].exists_one(x,
-                            x)'
+                          rule: (!has(self.files) && !has(self.configMap) && !has(self.persistentVolumeClaim) && !has(self.git)
+                            && !has(self.upload)) || [has(self.files), has(self.configMap), has(self.persistentVolumeClaim),
+                            has(self.git), has(self.upload)].exists_one(x, x)
                         description: Files that are copied to /work, read-only, where user code starts. Set exactly one of
                           files, configMap, persistentVolumeClaim, git and upload. Without a workspace, user code starts in
                           /scratch.
@@ -3988,7 +4496,20 @@ spec:
                         description: 'The commands that may start, each given by its leading words, such as git or python3
                           -m pytest. It applies to witnesses and setup steps too. Built-in default: anything in the image.
                           Allowed: at most 64 items, each at most 256 characters.'
+                      fromSnapshot:
+                        maxLength: 253
+                        type: string
+                        description: 'A SandboxSnapshot of the namespace, whose files it starts with. That gives the workspace
+                          and, where they are unset, the image, workingDir and the writable folders. It never gives egress,
+                          commands or credentials. Allowed: at most 253 characters.'
+                        x-kubernetes-validations:
+                        - rule: self.matches(r'^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                          message: must be a name of lower-case letters, digits, hyphens and dots, such as my-data
                     type: object
+                    x-kubernetes-validations:
+                    - message: in workspace, set exactly one of files, configMap, persistentVolumeClaim, git, upload
+                      rule: has(self.fromSnapshot) || !has(self.workspace) || !(!has(self.workspace.files) && !has(self.workspace.configMap)
+                        && !has(self.workspace.persistentVolumeClaim) && !has(self.workspace.git) && !has(self.workspace.upload))
                   setup:
                     items:
                       properties:
@@ -4052,6 +4573,22 @@ spec:
                           description: 'The next step starts once the background step accepts connections on this local TCP
                             port. Unset: at once. Allowed: 1 to 65,535.'
                           format: int64
+                        cache:
+                          properties:
+                            files:
+                              items:
+                                maxLength: 1024
+                                minLength: 1
+                                type: string
+                              maxItems: 64
+                              type: array
+                              description: 'The files and folders of the workspace that the step sees, such as a lock file.
+                                They are relative to /work, and may be globs in which * also matches a slash. Default: none.
+                                Allowed: at most 64 items, each 1 to 1,024 characters.'
+                          type: object
+                          description: 'Lets later runs reuse the files that the step leaves, while all that it depends on
+                            stays the same. Such steps come first, and see only `files` of the workspace. Default: the step
+                            always runs.'
                       required:
                       - command
                       type: object
@@ -4326,12 +4863,14 @@ spec:
                   rule: has(self.sandbox) && has(self.sandbox.workspace) && has(self.sandbox.workspace.git)
                 - message: anyone with the edit role can change a volume; put its files in the image or in trustedPaths
                   rule: '!has(self.sandbox) || !has(self.sandbox.volumes) || size(self.sandbox.volumes) == 0'
+                - message: anyone with the edit role can change a snapshot; put its files in the image, or cache a setup step
+                  rule: '!has(self.sandbox) || !has(self.sandbox.fromSnapshot)'
                 - message: anyone with the edit role can change a Secret or a ConfigMap; give each variable its value in place
                     of valueFrom
                   rule: '!has(self.sandbox) || !has(self.sandbox.env) || self.sandbox.env.all(each, !has(each.valueFrom))'
                 description: 'What each run does: a WitnessRun''s spec without check, dod, replayOf and dryRun. Its workspace
-                  must be git, and a short ref there means a branch, so write a tag as refs/tags/v1. It cannot have volumes
-                  or valueFrom, and its artifacts.holdFor is 0s by default.'
+                  must be git, and a short ref there means a branch, so write a tag as refs/tags/v1. It cannot have volumes,
+                  valueFrom or fromSnapshot, and its artifacts.holdFor is 0s by default.'
               dod:
                 properties:
                   phase:
@@ -4438,7 +4977,8 @@ spec:
                 items:
                   properties:
                     type:
-                      description: Ready, Reconciling, Stalled, Isolated, PodRemoved or, on a run, Finished.
+                      description: Ready, Reconciling, Stalled, Isolated, PodRemoved, and Suspended on a Sandbox or Finished
+                        on a run.
                       type: string
                     status:
                       description: Whether the condition holds.
@@ -4624,7 +5164,8 @@ spec:
           spec:
             properties:
               sandbox:
-                description: 'The fresh sandbox that the witnesses run in: a Sandbox''s spec without command, ttl and allowSurfaceExpansion.'
+                description: 'The fresh sandbox that the witnesses run in: a Sandbox''s spec without command, ttl, allowSurfaceExpansion,
+                  suspended, idleTimeout and snapshotOnEnd.'
                 properties:
                   sandboxClassName:
                     maxLength: 253
@@ -4895,8 +5436,9 @@ spec:
                     type: object
                     x-kubernetes-validations:
                     - message: set exactly one of files, configMap, persistentVolumeClaim, git, upload
-                      rule: '[has(self.files), has(self.configMap), has(self.persistentVolumeClaim), has(self.git), has(self.upload)].exists_one(x,
-                        x)'
+                      rule: (!has(self.files) && !has(self.configMap) && !has(self.persistentVolumeClaim) && !has(self.git)
+                        && !has(self.upload)) || [has(self.files), has(self.configMap), has(self.persistentVolumeClaim), has(self.git),
+                        has(self.upload)].exists_one(x, x)
                     description: Files that are copied to /work, read-only, where user code starts. Set exactly one of files,
                       configMap, persistentVolumeClaim, git and upload. Without a workspace, user code starts in /scratch.
                   volumes:
@@ -4967,7 +5509,20 @@ spec:
                     description: 'The commands that may start, each given by its leading words, such as git or python3 -m
                       pytest. It applies to witnesses and setup steps too. Built-in default: anything in the image. Allowed:
                       at most 64 items, each at most 256 characters.'
+                  fromSnapshot:
+                    maxLength: 253
+                    type: string
+                    description: 'A SandboxSnapshot of the namespace, whose files it starts with. That gives the workspace
+                      and, where they are unset, the image, workingDir and the writable folders. It never gives egress, commands
+                      or credentials. Allowed: at most 253 characters.'
+                    x-kubernetes-validations:
+                    - rule: self.matches(r'^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                      message: must be a name of lower-case letters, digits, hyphens and dots, such as my-data
                 type: object
+                x-kubernetes-validations:
+                - message: in workspace, set exactly one of files, configMap, persistentVolumeClaim, git, upload
+                  rule: has(self.fromSnapshot) || !has(self.workspace) || !(!has(self.workspace.files) && !has(self.workspace.configMap)
+                    && !has(self.workspace.persistentVolumeClaim) && !has(self.workspace.git) && !has(self.workspace.upload))
               setup:
                 items:
                   properties:
@@ -5031,6 +5586,21 @@ spec:
                       description: 'The next step starts once the background step accepts connections on this local TCP port.
                         Unset: at once. Allowed: 1 to 65,535.'
                       format: int64
+                    cache:
+                      properties:
+                        files:
+                          items:
+                            maxLength: 1024
+                            minLength: 1
+                            type: string
+                          maxItems: 64
+                          type: array
+                          description: 'The files and folders of the workspace that the step sees, such as a lock file. They
+                            are relative to /work, and may be globs in which * also matches a slash. Default: none. Allowed:
+                            at most 64 items, each 1 to 1,024 characters.'
+                      type: object
+                      description: 'Lets later runs reuse the files that the step leaves, while all that it depends on stays
+                        the same. Such steps come first, and see only `files` of the workspace. Default: the step always runs.'
                   required:
                   - command
                   type: object
@@ -5408,7 +5978,8 @@ spec:
                 items:
                   properties:
                     type:
-                      description: Ready, Reconciling, Stalled, Isolated, PodRemoved or, on a run, Finished.
+                      description: Ready, Reconciling, Stalled, Isolated, PodRemoved, and Suspended on a Sandbox or Finished
+                        on a run.
                       type: string
                     status:
                       description: Whether the condition holds.
@@ -5700,6 +6271,72 @@ spec:
                     - witnesses
                     type: object
                     description: The run and the deferred witnesses that spec.replayOf referred to.
+                  snapshot:
+                    properties:
+                      name:
+                        description: The name of the SandboxSnapshot.
+                        type: string
+                      digest:
+                        description: Its digest.
+                        type: string
+                      origin:
+                        properties:
+                          sandboxName:
+                            description: The Sandbox that it was taken of.
+                            type: string
+                          sandboxUID:
+                            description: That Sandbox's uid, which is the sandboxId of its AuditRecord.
+                            type: string
+                          image:
+                            type: string
+                            description: Its image. Unset for the built-in one.
+                          writableImagePaths:
+                            items:
+                              type: string
+                            type: array
+                            description: Its writableImagePaths.
+                          workingDir:
+                            description: The folder in which its commands started.
+                            type: string
+                          workspace:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                            description: Its workspace, without inline files and without the name of a Secret.
+                          workspaceDigest:
+                            type: string
+                            description: The digest of the workspace as it was first copied, before any edit.
+                          commit:
+                            type: string
+                            description: 'The commit that a diff is against: the one that was cloned, or else the last one
+                              that was pushed.'
+                          sourceBytes:
+                            description: How much of the writable folders came from the workspace and the image, and does
+                              not count as written.
+                            type: integer
+                            format: int64
+                          lineage:
+                            items:
+                              type: string
+                            type: array
+                            description: The digests of the snapshots that the Sandbox descends from, nearest first. At most
+                              32.
+                        required:
+                        - sandboxName
+                        - sandboxUID
+                        - workingDir
+                        type: object
+                        description: Where its files came from.
+                    required:
+                    - name
+                    - digest
+                    - origin
+                    type: object
+                    description: The snapshot that fromSnapshot referred to.
+                  sourceBytes:
+                    type: integer
+                    description: How much of the writable folders came from the workspace and the image, and does not count
+                      as written.
+                    format: int64
                   sandboxClass:
                     description: A copy of the class's spec at the start, without the warmPools of other namespaces.
                     type: object
@@ -5880,7 +6517,7 @@ spec:
                 description: Whether the sandbox started warm or cold, and why.
               podName:
                 type: string
-                description: The name of the pod. A resource never gets a second one.
+                description: The name of the pod. A Sandbox gets a new one when it is resumed, and a run never does.
               podUID:
                 type: string
                 description: The pod's uid. Set once the pod has been proven, and before user code starts.
@@ -6155,6 +6792,31 @@ spec:
                   type: object
                 type: array
                 description: One result for each setup step, with the same fields as `results`.
+              setupCache:
+                items:
+                  properties:
+                    name:
+                      description: The name of the setup step.
+                      type: string
+                    key:
+                      description: SHA-256 over all that the step, and each step before it, depends on.
+                      type: string
+                    reused:
+                      description: True if the step was not run, because its files came from the cache.
+                      type: boolean
+                    digest:
+                      type: string
+                      description: The digest of the cached result that was used, or that this run has stored.
+                    problem:
+                      type: string
+                      description: Why the cache could not be read or written. The step ran all the same.
+                  required:
+                  - name
+                  - key
+                  - reused
+                  type: object
+                type: array
+                description: One entry for each setup step that has `cache`.
               dodResults:
                 items:
                   properties:
@@ -6414,7 +7076,18 @@ rules:
 - apiGroups:
   - witnessbox.dev
   resources:
+  - sandboxsnapshots
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - delete
+- apiGroups:
+  - witnessbox.dev
+  resources:
   - sandboxes/status
+  - sandboxsnapshots/status
   - witnessruns/status
   - changeapprovals/status
   - witnesschecks/status
@@ -6608,6 +7281,7 @@ rules:
   - witnessbox.dev
   resources:
   - sandboxes
+  - sandboxsnapshots
   - witnessruns
   - witnesschecks
   - auditrecords
@@ -6639,6 +7313,7 @@ rules:
   - witnessbox.dev
   resources:
   - sandboxes
+  - sandboxsnapshots
   - witnessruns
   verbs:
   - get

@@ -12,19 +12,29 @@ from witnessbox.api.change_approval import ChangeApproval
 from witnessbox.api.patterns import DURATION, IN_WORDS
 from witnessbox.api.sandbox import Sandbox
 from witnessbox.api.sandbox_class import SandboxClass
+from witnessbox.api.sandbox_snapshot import SandboxSnapshot
 from witnessbox.api.store_token import ClusterStoreToken, StoreToken
 from witnessbox.api.witness_check import WitnessCheck
 from witnessbox.api.witness_run import WitnessRun
 
 Schema = dict[str, Any]
 Resource = type[
-    Sandbox | WitnessRun | WitnessCheck | SandboxClass | AuditRecord | ChangeApproval | StoreToken | ClusterStoreToken
+    Sandbox
+    | SandboxSnapshot
+    | WitnessRun
+    | WitnessCheck
+    | SandboxClass
+    | AuditRecord
+    | ChangeApproval
+    | StoreToken
+    | ClusterStoreToken
 ]
 
-_RECONCILED = (Sandbox, WitnessRun, WitnessCheck, ChangeApproval)
+_RECONCILED = (Sandbox, SandboxSnapshot, WitnessRun, WitnessCheck, ChangeApproval)
 _TOKENS = (StoreToken, ClusterStoreToken)
 RESOURCES: tuple[Resource, ...] = (
     Sandbox,
+    SandboxSnapshot,
     WitnessRun,
     WitnessCheck,
     SandboxClass,
@@ -61,6 +71,16 @@ _OWNER_COLUMNS = [
 _PHASE = _column("Phase", ".status.phase")
 _COLUMNS = {
     "Sandbox": [_PHASE, _column("Expires", ".status.expiresAt"), *_OWNER_COLUMNS],
+    "SandboxSnapshot": [
+        _column("Sandbox", ".spec.sandboxName"),
+        _column("Ready", _condition("Ready", "status")),
+        _column("Reason", _condition("Ready", "reason")),
+        _column("Size", ".status.size", "integer"),
+        _column("Expires", ".status.expiresAt"),
+        _AGE,
+        _column("Digest", ".status.digest", wide=True),
+        _column("Message", _condition("Ready", "message"), wide=True),
+    ],
     "WitnessRun": [_PHASE, _column("Verdict", ".status.verdict"), *_OWNER_COLUMNS],
     "WitnessCheck": [
         _column("Phase", ".spec.dod.phase"),
@@ -94,6 +114,7 @@ _COLUMNS = {
 }
 _SHORT_NAMES = {
     "Sandbox": "wbx",
+    "SandboxSnapshot": "wsnap",
     "WitnessRun": "wrun",
     "WitnessCheck": "wchk",
     "SandboxClass": "wbxclass",

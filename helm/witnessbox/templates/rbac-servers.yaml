@@ -77,8 +77,9 @@ rules:
   - {apiGroups: [witnessbox.dev], resources: [sandboxes], verbs: [get, list, watch, patch]}
   - {apiGroups: [witnessbox.dev], resources: [witnessruns], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [witnessbox.dev], resources: [changeapprovals, witnesschecks], verbs: [get, list, watch]}
+  - {apiGroups: [witnessbox.dev], resources: [sandboxsnapshots], verbs: [get, list, watch, create, delete]}
   - apiGroups: [witnessbox.dev]
-    resources: [sandboxes/status, witnessruns/status, changeapprovals/status, witnesschecks/status]
+    resources: [sandboxes/status, sandboxsnapshots/status, witnessruns/status, changeapprovals/status, witnesschecks/status]
     verbs: [patch]
   - {apiGroups: [witnessbox.dev], resources: [sandboxes/finalizers, witnessruns/finalizers], verbs: [update]}
   - {apiGroups: [witnessbox.dev], resources: [auditrecords], verbs: [get, list, watch, create, update, delete]}

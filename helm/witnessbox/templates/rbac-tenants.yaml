@@ -7,7 +7,7 @@ metadata:
   {{- include "witnessbox.metadataWith" (dict "root" . "labels" $labels) | nindent 2 }}
 rules:
   - apiGroups: [witnessbox.dev]
-    resources: [sandboxes, witnessruns, witnesschecks, auditrecords, changeapprovals]
+    resources: [sandboxes, sandboxsnapshots, witnessruns, witnesschecks, auditrecords, changeapprovals]
     verbs: [get, list, watch]
   # They open the store. A ClusterStoreToken can be read only through a cluster-wide binding.
   - {apiGroups: [witnessbox.dev], resources: [storetokens, clusterstoretokens], verbs: [get, list]}
@@ -20,7 +20,7 @@ metadata:
   {{- include "witnessbox.metadataWith" (dict "root" . "labels" $labels) | nindent 2 }}
 rules:
   - apiGroups: [witnessbox.dev]
-    resources: [sandboxes, witnessruns]
+    resources: [sandboxes, sandboxsnapshots, witnessruns]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
   # As in witnessbox-view, so that this role is enough where roles do not aggregate.
   - {apiGroups: [witnessbox.dev], resources: [witnesschecks, auditrecords, changeapprovals], verbs: [get, list, watch]}

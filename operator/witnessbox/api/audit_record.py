@@ -10,7 +10,9 @@ from witnessbox.api.change import ConsumedApproval
 from witnessbox.api.check_leg import CheckLeg
 from witnessbox.api.dod import DodResult, IsolationProof
 from witnessbox.api.evidence import Artifact, Deferral, Replay
+from witnessbox.api.instance import EarlierInstance
 from witnessbox.api.scope import Scope
+from witnessbox.api.setup_cache import CachedStep
 from witnessbox.api.status import Guards
 from witnessbox.api.stored import StoredEvents, StoredOutput
 
@@ -35,7 +37,7 @@ class RecordedMetadata(Model):
 
 class Child(Model):
     kind: str
-    """Pod, NetworkPolicy or ResourceQuota. The last two are shared by the namespace, and are not deleted."""
+    """Pod, NetworkPolicy or ResourceQuota. The latter two are shared by the namespace, and are not deleted."""
     name: str
     """The object's name."""
     uid: str | None = None
@@ -46,7 +48,7 @@ class Child(Model):
 
 class EventSource(Model):
     name: str
-    """operator, supervisor, or gateway/POD/PROCESS for one process of one gateway."""
+    """operator, supervisor, or gateway/POD/PROCESS for one process of one gateway. A later instance adds #ORDINAL."""
     last_sequence: Integer = 0
     """The sequence number of the last event that the record has taken from this source."""
     stored_sequence: Integer | None = None
@@ -142,7 +144,11 @@ class AuditRecordSpec(Model):
     scope: Scope | None = None
     """Where the sandbox ran, and what the result does not claim."""
     children: list[Child] = Field(default_factory=list)
-    """The Kubernetes objects that were created for the sandbox."""
+    """The Kubernetes objects that were created for the sandbox. Its last pod comes first."""
+    earlier_instances: list[EarlierInstance] | None = None
+    """The lives of a Sandbox that a suspension or a restart has ended. The other fields are about the last life."""
+    setup_cache: list[CachedStep] | None = None
+    """For each setup step that has `cache`, the cached result that the run used or stored."""
     sources: list[EventSource] = Field(default_factory=list)
     """Every process that could have reported an event."""
     events: list[AuditEvent] = Field(default_factory=list)

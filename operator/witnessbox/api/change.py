@@ -30,7 +30,9 @@ class FrozenChange(Model):
     digest: str
     """SHA-256 of the patch. The patch holds the paths, the modes, the ids of the old contents and the new contents."""
     config_map: str
-    """The immutable ConfigMap that holds the patch, gzipped. It is deleted with the Sandbox."""
+    """The immutable ConfigMap that holds the patch, gzipped, or says that the store does. It goes with the Sandbox."""
+    stored_bytes: Integer | None = None
+    """The size of the patch, if that is too large for the ConfigMap and is in the store."""
     actions: list[ChangeAction]
     """What the patch does to files."""
     files: Integer
@@ -59,6 +61,8 @@ class ConsumedApproval(Model):
     """The user who approved."""
     digest: str
     """The digest of the change that was approved."""
+    config_map: str | None = None
+    """The ConfigMap of that change."""
     phase: ApprovalPhase
     """What became of the change, as in the ChangeApproval's status."""
     reason: str

@@ -23,8 +23,10 @@ FREEZE_ANNOTATION = f"{GROUP}/freeze"
 RESET_ANNOTATION = f"{GROUP}/reset"
 KEEP_IGNORED_PREFIX = "keep-ignored/"  # A reset whose value starts so leaves ignored files.
 MESSAGE_ANNOTATION = f"{GROUP}/commit-message"  # The next freeze makes it part of the change.
+WAKE_ANNOTATION = f"{GROUP}/wake"  # A new value resumes a Sandbox that is idle, or that could not be resumed.
 MAX_REQUEST_LENGTH = 64
 PATCH_KEY = "change.patch.gz"  # In the ConfigMap of a frozen change.
+PATCH_NOTE_KEY = "README"  # In its place, if the patch is in the store.
 
 # On an AuditRecord, which also has a pod's SANDBOX_LABEL and OWNER_ANNOTATION.
 DOD_LABEL_PREFIX = f"dod.{GROUP}/"  # Followed by PHASE.CRITERION.

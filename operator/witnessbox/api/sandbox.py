@@ -4,9 +4,17 @@ from typing import ClassVar
 
 from pydantic import ConfigDict, Field
 
-from witnessbox.api.base import Metadata, Model, rules
+from witnessbox.api.base import Duration, Integer, Metadata, Model, rules
 from witnessbox.api.change import Answer, ConsumedApproval, FrozenChange
-from witnessbox.api.sandbox_spec import DEFAULT_PORTS, ClassChoice, Lifetime, SandboxContents
+from witnessbox.api.instance import Instance, Suspension
+from witnessbox.api.sandbox_spec import (
+    DEFAULT_PORTS,
+    NEEDS_SOURCE_OR_SNAPSHOT,
+    ClassChoice,
+    Lifetime,
+    SandboxContents,
+    SnapshotChoice,
+)
 from witnessbox.api.status import ProcessOutput, Status
 
 _IMMUTABLE = (
@@ -20,6 +28,7 @@ _IMMUTABLE = (
     "workspace",
     "volumes",
     "allowSurfaceExpansion",
+    "fromSnapshot",
 )
 
 
@@ -49,12 +58,29 @@ _COMMANDS_SHRINK = (
 )
 
 
-class SandboxSpec(Lifetime, SandboxContents, ClassChoice):
-    model_config = ConfigDict(json_schema_extra=rules(*map(_unchanged, _IMMUTABLE), _EGRESS_SHRINKS, _COMMANDS_SHRINK))
+class SnapshotOnEnd(Model):
+    ttl: Duration | None = None
+    """The ttl of that snapshot. Unset: it stays until you delete it."""
+
+
+class SandboxSpec(Lifetime, SnapshotChoice, SandboxContents, ClassChoice):
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            *map(_unchanged, _IMMUTABLE), _EGRESS_SHRINKS, _COMMANDS_SHRINK, NEEDS_SOURCE_OR_SNAPSHOT
+        )
+    )
 
     allow_surface_expansion: bool | None = None
     """Lets you add to egress and allowedCommands while the sandbox lives, up to the class's limits. Default: false, so
     they can only shrink."""
+    suspended: bool | None = None
+    """True saves its files in the store and removes its pod. False brings a new pod with those files, in which
+    `command` starts anew. It needs a durable store. Default: false."""
+    idle_timeout: Duration | None = None
+    """Suspends it after this long without a client's call, a running command or a forwarded connection. The next call
+    resumes it. A sandbox with a `command` is never idle. Unset: never."""
+    snapshot_on_end: SnapshotOnEnd | None = None
+    """Set it, at least to {}, for a SandboxSnapshot when the sandbox ends, expires or is deleted. Default: none."""
 
 
 class SandboxStatus(Status):
@@ -73,10 +99,24 @@ class SandboxStatus(Status):
     """The answer to the latest request in the annotation witnessbox.dev/reset."""
     approvals: list[ConsumedApproval] | None = None
     """The approvals that were consumed, oldest first."""
+    instance: Instance | None = None
+    """Set once the sandbox has lost its processes, by a suspension or a restart."""
+    suspension: Suspension | None = None
+    """Set while the store holds its files, from the moment that it has them all until a new pod does."""
+    suspended_seconds: Integer | None = None
+    """How long its earlier suspensions have lasted in all."""
+    end_snapshot: str | None = None
+    """The name of the SandboxSnapshot that snapshotOnEnd asked for. Set at the end."""
+
+    def new_patch_store(self, digest: str) -> str:
+        """The name of the ConfigMap for a change that is frozen now. Clients of version 0.1.0 derive it in this way."""
+        return f"{self.pod_name}-{digest[:16]}"
 
     def patch_store(self, digest: str) -> str:
-        """The name of the ConfigMap that holds the change with this digest."""
-        return f"{self.pod_name}-{digest[:16]}"
+        """The name of the ConfigMap that holds the change with this digest, which an earlier pod may have frozen."""
+        changes = (self.change, *reversed(self.approvals or ()))
+        named = (each.config_map for each in changes if each and each.digest == digest)
+        return next(filter(None, named), self.new_patch_store(digest))
 
 
 class Sandbox(Model):
@@ -87,6 +127,7 @@ class Sandbox(Model):
 
     metadata: Metadata
     spec: SandboxSpec = Field(default_factory=SandboxSpec)
-    """What to run. Every field is optional, and only ttl, egress and allowedCommands can be changed."""
+    """What to run. Every field is optional, and only ttl, egress, allowedCommands, suspended, idleTimeout and
+    snapshotOnEnd can be changed."""
     status: SandboxStatus = Field(default_factory=SandboxStatus)
     """What the operator observed."""

@@ -18,7 +18,15 @@ from witnessbox.api.base import (
     rules,
 )
 from witnessbox.api.patterns import ADDRESS, NAMESPACE
-from witnessbox.api.sandbox_spec import AllowedCommands, Egress, Lifetime, Port, Resources, SandboxContents
+from witnessbox.api.sandbox_spec import (
+    NEEDS_SOURCE,
+    AllowedCommands,
+    Egress,
+    Lifetime,
+    Port,
+    Resources,
+    SandboxContents,
+)
 from witnessbox.wire.messages.core import Guard
 
 LabelValue = Annotated[str, StringConstraints(max_length=63)]
@@ -53,6 +61,8 @@ class LabelSelector(Model):
 class Defaults(Lifetime, SandboxContents):
     """The fields of a Sandbox's spec for which a class can give a default."""
 
+    model_config = ConfigDict(json_schema_extra=rules(NEEDS_SOURCE))
+
 
 class Limits(Model):
     images: Patterns | None = None
@@ -62,6 +72,8 @@ class Limits(Model):
     """The most that a tenant may ask for. An unset field has no ceiling."""
     ttl: Duration | None = None
     """The longest ttl of a Sandbox, and the longest timeout and artifacts.holdFor of a run. Default: 24h."""
+    suspended_for: Duration | None = None
+    """For how long in all a Sandbox's ttl stands still while it is suspended. After that it runs on. Default: 7d."""
     secret_names: Patterns | None = None
     """Globs of the Secrets that env and a git workspace may read. Unset: none."""
     claim_names: Patterns | None = None

@@ -141,10 +141,19 @@ class UploadSource(Model):
     pass
 
 
+SOURCES = ("files", "configMap", "persistentVolumeClaim", "git", "upload")
+_HAS_ONE_SOURCE, _ONE_SOURCE = exactly_one_of(*SOURCES)
+_HAS_NO_SOURCE = " && ".join(f"!has(self.{field})" for field in SOURCES)
+# Checks for `rules`, on an object that has a workspace. The second is for one that can also have fromSnapshot.
+NEEDS_SOURCE = (
+    f"!has(self.workspace) || !({_HAS_NO_SOURCE.replace('self', 'self.workspace')})",
+    f"in workspace, {_ONE_SOURCE}",
+)
+NEEDS_SOURCE_OR_SNAPSHOT = f"has(self.fromSnapshot) || {NEEDS_SOURCE[0]}", NEEDS_SOURCE[1]
+
+
 class Workspace(Model):
-    model_config = ConfigDict(
-        json_schema_extra=rules(exactly_one_of("files", "configMap", "persistentVolumeClaim", "git", "upload"))
-    )
+    model_config = ConfigDict(json_schema_extra=rules((f"({_HAS_NO_SOURCE}) || {_HAS_ONE_SOURCE}", _ONE_SOURCE)))
 
     files: dict[str, Annotated[str, StringConstraints(max_length=2**19)]] | None = Field(None, max_length=1000)
     """The text of each file, by its path relative to /work. A file that begins with #! is executable."""
@@ -159,6 +168,11 @@ class Workspace(Model):
     writable_paths: list[Path] | None = Field(None, max_length=32)
     """Folders of the copy that user code may change, relative to /work, or "." for all. Missing folders are created.
     Default: none."""
+
+    @property
+    def source(self) -> str | None:
+        """The field that names the source. Beside fromSnapshot there may be none."""
+        return next((field for field in SOURCES if field in self.to_json()), None)
 
 
 class Volume(Model):
@@ -200,6 +214,12 @@ class SandboxContents(Model):
 class ClassChoice(Model):
     sandbox_class_name: ObjectName | None = None
     """The SandboxClass that gives defaults and limits. Default: default."""
+
+
+class SnapshotChoice(Model):
+    from_snapshot: ObjectName | None = None
+    """A SandboxSnapshot of the namespace, whose files it starts with. That gives the workspace and, where they are
+    unset, the image, workingDir and the writable folders. It never gives egress, commands or credentials."""
 
 
 class Lifetime(Model):

@@ -11,6 +11,7 @@ from witnessbox.api.evidence import Replay
 from witnessbox.api.open_values import OpenEnum, known_values
 from witnessbox.api.sandbox_spec import Resources
 from witnessbox.api.scope import Scope
+from witnessbox.api.snapshot_origin import StartingSnapshot
 from witnessbox.api.times import Time
 
 
@@ -34,6 +35,7 @@ class ConditionType(StrEnum):
     ISOLATED = "Isolated"
     FINISHED = "Finished"
     POD_REMOVED = "PodRemoved"
+    SUSPENDED = "Suspended"
 
 
 class StartMode(OpenEnum):
@@ -59,7 +61,7 @@ class PodStart(Model):
 
 class Condition(Model):
     type: str
-    """Ready, Reconciling, Stalled, Isolated, PodRemoved or, on a run, Finished."""
+    """Ready, Reconciling, Stalled, Isolated, PodRemoved, and Suspended on a Sandbox or Finished on a run."""
     status: Annotated[str, known_values("True", "False", "Unknown")]
     """Whether the condition holds."""
     reason: str
@@ -157,6 +159,10 @@ class FrozenPlan(Model):
     """The allowedCommands that the sandbox started with."""
     replay: Replay | None = None
     """The run and the deferred witnesses that spec.replayOf referred to."""
+    snapshot: StartingSnapshot | None = None
+    """The snapshot that fromSnapshot referred to."""
+    source_bytes: Integer | None = None
+    """How much of the writable folders came from the workspace and the image, and does not count as written."""
     sandbox_class: Opaque
     """A copy of the class's spec at the start, without the warmPools of other namespaces."""
 
@@ -205,7 +211,7 @@ class Status(Model):
     start: PodStart | None = None
     """Whether the sandbox started warm or cold, and why."""
     pod_name: str | None = None
-    """The name of the pod. A resource never gets a second one."""
+    """The name of the pod. A Sandbox gets a new one when it is resumed, and a run never does."""
     pod_uid: str | None = Field(None, alias="podUID")
     """The pod's uid. Set once the pod has been proven, and before user code starts."""
     pod_ip: str | None = Field(None, alias="podIP")

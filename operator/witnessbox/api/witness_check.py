@@ -28,6 +28,10 @@ class CheckTemplate(RunTemplate):
                 f"{_EDITABLE} a volume; put its files in the image or in trustedPaths",
             ),
             (
+                "!has(self.sandbox) || !has(self.sandbox.fromSnapshot)",
+                f"{_EDITABLE} a snapshot; put its files in the image, or cache a setup step",
+            ),
+            (
                 "!has(self.sandbox) || !has(self.sandbox.env) || self.sandbox.env.all(each, !has(each.valueFrom))",
                 f"{_EDITABLE} a Secret or a ConfigMap; give each variable its value in place of valueFrom",
             ),
@@ -47,8 +51,8 @@ class Leg(Model):
 class WitnessCheckSpec(Model):
     template: CheckTemplate
     """What each run does: a WitnessRun's spec without check, dod, replayOf and dryRun. Its workspace must be git,
-    and a short ref there means a branch, so write a tag as refs/tags/v1. It cannot have volumes or valueFrom, and its
-    artifacts.holdFor is 0s by default."""
+    and a short ref there means a branch, so write a tag as refs/tags/v1. It cannot have volumes, valueFrom or
+    fromSnapshot, and its artifacts.holdFor is 0s by default."""
     dod: Criterion
     """The criterion that the check decides. No other run in the namespace can decide it."""
     trusted_paths: list[Path] | None = Field(None, max_length=64)

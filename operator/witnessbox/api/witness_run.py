@@ -22,14 +22,25 @@ from witnessbox.api.check_leg import CheckLeg, CheckReference
 from witnessbox.api.dod import ISOLATION_BUILTIN, Dod, DodResult
 from witnessbox.api.evidence import Artifact, Artifacts, DeferralTerms, Requirements, TestCases
 from witnessbox.api.open_values import OpenEnum, known_values
-from witnessbox.api.sandbox_spec import ClassChoice, Egress, PlainEnvVar, Port, SandboxContents
+from witnessbox.api.sandbox_spec import (
+    NEEDS_SOURCE_OR_SNAPSHOT,
+    ClassChoice,
+    Egress,
+    PlainEnvVar,
+    Port,
+    SandboxContents,
+    SnapshotChoice,
+)
+from witnessbox.api.setup_cache import CachedStep, StepCache
 from witnessbox.api.status import ProcessOutput, Status
 from witnessbox.api.times import Time
 from witnessbox.wire.messages.core import MAX_WITNESSES
 
 
-class RunSandbox(SandboxContents, ClassChoice):
-    """A Sandbox's spec without command, ttl and allowSurfaceExpansion."""
+class RunSandbox(SnapshotChoice, SandboxContents, ClassChoice):
+    """A Sandbox's spec without the fields about its life."""
+
+    model_config = ConfigDict(json_schema_extra=rules(NEEDS_SOURCE_OR_SNAPSHOT))
 
 
 class Capsules(Model):
@@ -101,13 +112,17 @@ class SetupStep(Model):
     foreground. If it exits earlier, the run is ERROR. Default: false."""
     ready_port: Port | None = None
     """The next step starts once the background step accepts connections on this local TCP port. Unset: at once."""
+    cache: StepCache | None = None
+    """Lets later runs reuse the files that the step leaves, while all that it depends on stays the same. Such steps
+    come first, and see only `files` of the workspace. Default: the step always runs."""
 
 
 class RunTemplate(Model):
     """The fields that a WitnessRun and the template of a WitnessCheck have in common."""
 
     sandbox: RunSandbox | None = None
-    """The fresh sandbox that the witnesses run in: a Sandbox's spec without command, ttl and allowSurfaceExpansion."""
+    """The fresh sandbox that the witnesses run in: a Sandbox's spec without command, ttl, allowSurfaceExpansion,
+    suspended, idleTimeout and snapshotOnEnd."""
     setup: list[SetupStep] | None = Field(None, max_length=16)
     """Commands that prepare the writable folders or start servers, in order. If one fails, the run is ERROR."""
     capsules: Capsules | None = None
@@ -223,6 +238,8 @@ class WitnessRunStatus(Status):
     """One result for each witness, in order."""
     setup: list[WitnessResult] | None = None
     """One result for each setup step, with the same fields as `results`."""
+    setup_cache: list[CachedStep] | None = None
+    """One entry for each setup step that has `cache`."""
     dod_results: list[DodResult] | None = None
     """The result for each Definition of Done criterion. All are written together with the verdict."""
     artifacts: list[Artifact] | None = None
@@ -233,6 +250,14 @@ class WitnessRunStatus(Status):
     """What a dry run would have started."""
     digest: str | None = None
     """The digest of the AuditRecord. Set once the pod is gone and the record is closed. An ERROR run has none."""
+
+    @property
+    def instance(self) -> None:
+        """A run has one life."""
+
+    @property
+    def suspension(self) -> None:
+        """A run is never suspended."""
 
     @property
     def steps(self) -> list[WitnessResult]:

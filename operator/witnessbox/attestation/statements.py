@@ -49,6 +49,7 @@ def _test_result(spec: AuditRecordSpec, origin: Json) -> Json:
         *_subject(_repository(spec), "gitCommit", None if is_patched else workspace.get("commit")),
         *_subject("patch", "sha256", workspace.get("change")),
         *_subject("workspace", "sha256", workspace.get("digest")),
+        *_subject("snapshot", "sha256", (spec.plan or {}).get("sandbox", {}).get("snapshot", {}).get("digest")),
         *(subject for each in spec.artifacts for subject in _subject(each.name, "sha256", each.digest)),
     ]
     return {

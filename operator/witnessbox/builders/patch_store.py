@@ -9,14 +9,18 @@ from witnessbox.builders.pod import owner_reference
 
 
 def patch_store(sandbox: Sandbox, digest: str, packed: bytes) -> dict[str, Any]:
+    """Without `packed`, the patch is in the store."""
+    note = "The patch is too large for a ConfigMap, and is in the store. Read it with `witnessbox diff`, in a"
+    note += " version later than 0.1.0.\n"
+    content = {"binaryData": {names.PATCH_KEY: base64.b64encode(packed).decode()}}
     return {
         "apiVersion": "v1",
         "kind": "ConfigMap",
         "metadata": {
-            "name": sandbox.status.patch_store(digest),
+            "name": sandbox.status.new_patch_store(digest),
             "labels": {**names.MANAGED_BY, names.SANDBOX_LABEL: sandbox.metadata.uid},
             "ownerReferences": [owner_reference(sandbox)],
         },
         "immutable": True,
-        "binaryData": {names.PATCH_KEY: base64.b64encode(packed).decode()},
+        **(content if packed else {"data": {names.PATCH_NOTE_KEY: note}}),
     }

@@ -11,7 +11,6 @@ from witnessbox.api.sandbox_class import SandboxClass, Scheduling
 from witnessbox.builders.volumes import build_storage
 from witnessbox.policy.planning import pod_metadata
 from witnessbox.policy.planning.plan import Plan
-from witnessbox.policy.pod_name import pod_name
 from witnessbox.wire.shared import pod_layout
 from witnessbox.wire.shared.pod_layout import Listener
 
@@ -92,7 +91,8 @@ def build_pod(
             "containers": containers,
             "volumes": [{"name": name, **source} for name, source in storage.volumes.items()],
             "securityContext": _security_context(plan),
-            "restartPolicy": "Never",
+            # When memory runs out on cgroup v2, the whole container is killed. Only a restart reaches its files.
+            "restartPolicy": "OnFailure",
             "automountServiceAccountToken": False,
             "enableServiceLinks": False,
             # Lookups fail at once and are recorded, instead of waiting for a server that the policy hides.
@@ -119,7 +119,7 @@ def _metadata(plan: Plan) -> Manifest:
     owner, owned = plan.owner.metadata, pod_ownership(plan)
     return {
         **owned,
-        "name": plan.frozen.warm_pod or pod_name(owner.name, owner.uid),
+        "name": plan.pod_name,
         "namespace": owner.namespace,
         "labels": pod_labels(plan),
         "annotations": pod_metadata.annotations(plan.sandbox_class) | owned["annotations"],

@@ -92,8 +92,8 @@ def _add_image_copies(storage: Storage, plan: Plan) -> None:
 
 
 def _add_source(storage: Storage, plan: Plan, workspace: Workspace) -> None:
-    if workspace.config_map:
-        storage.volumes["source"] = {"configMap": {"name": workspace.config_map.name, "defaultMode": 0o644}}
+    if plan.config_map:
+        storage.volumes["source"] = {"configMap": {"name": plan.config_map.name, "defaultMode": 0o644}}
         storage.sidecar.append(_read_only("source", pod_layout.SOURCE))
     if plan.has_clone_volume:
         storage.volumes["source"] = _disk(plan)

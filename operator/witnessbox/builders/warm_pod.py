@@ -53,7 +53,9 @@ def adoption_patch(plan: Plan, pod: Manifest) -> Manifest:
 
 def deadline_after_waiting(plan: Plan, pod: Manifest) -> int:
     """Returns activeDeadlineSeconds with the time in the pool added, as the kubelet counts from the pod's start."""
-    waited = plan.owner.metadata.creation_timestamp - datetime.fromisoformat(pod["metadata"]["creationTimestamp"])
+    instance = plan.owner.status.instance
+    wanted_at = instance.since if instance else plan.owner.metadata.creation_timestamp
+    waited = wanted_at - datetime.fromisoformat(pod["metadata"]["creationTimestamp"])
     return deadline_seconds(plan) + max(math.ceil(waited.total_seconds()), 0)
 
 

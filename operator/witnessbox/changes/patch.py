@@ -5,6 +5,7 @@ rejects any other, so that a reviewer and the code that applies the patch cannot
 """
 
 import hashlib
+import mmap
 import re
 import struct
 import sys
@@ -16,11 +17,12 @@ from typing import Literal
 from witnessbox.changes import binary_patch, commit_message, hunks
 from witnessbox.wire.messages.core import Cause, Failed
 
-MAX_PACKED_BYTES = 1_000_000
+# A patch within both of these is packed into a ConfigMap. A larger one goes to the store.
+MAX_PACKED_BYTES, MAX_UNPACKED_BYTES = 1_000_000, 20 * 2**20
 MAX_FILE_BYTES = 16 * 2**20
-MAX_PATCH_BYTES = 20 * 2**20
-MAX_PATCH_LINES = 1_000_000
-MAX_NEW_BYTES = 64 * 2**20  # The total of all files. Only one file is in memory at a time.
+MAX_PATCH_BYTES = 100 * 2**20
+MAX_PATCH_LINES = 5_000_000
+MAX_NEW_BYTES = 128 * 2**20  # The total of all files. Only one file is in memory at a time.
 MAX_FILES = 5000
 MAX_PATH_BYTES = 4096
 MAX_PATH_DEPTH = 100  # The number of names in a path, in a change and in a workspace.
@@ -28,6 +30,7 @@ MAX_PATH_DEPTH = 100  # The number of names in a path, in a change and in a work
 FILE, EXECUTABLE, LINK = 0o100644, 0o100755, 0o120000  # Git's file modes.
 
 Action = Literal["create", "modify", "delete"]
+Text = bytes | mmap.mmap  # The sidecar maps a patch's file, because its memory could not hold that and the parsed form.
 
 _NO_ID = "0" * 40
 _GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"  # It has no timestamp and no operating system, so it never varies.
@@ -108,22 +111,18 @@ def blob_hash(size: int) -> "hashlib._Hash":
     return hashlib.sha1(b"blob %d\0" % size, usedforsecurity=False)
 
 
-def digest_of(patch: bytes) -> str:
+def digest_of(patch: Text) -> str:
     """Return the digest that identifies a change. An approval names it."""
     return hashlib.sha256(patch).hexdigest()
 
 
-def pack(patch: bytes) -> bytes:
-    """Compress a patch with gzip. Raise Failed if it is too large to store in a ConfigMap."""
+def pack(patch: Text) -> bytes:
+    """Compress a patch with gzip. Return no bytes if it is too large for a ConfigMap."""
+    if len(patch) > MAX_UNPACKED_BYTES:
+        return b""
     trailer = struct.pack("<II", zlib.crc32(patch), len(patch) % 2**32)
     packed = _GZIP_HEADER + zlib.compress(patch, wbits=-zlib.MAX_WBITS) + trailer
-    if len(packed) > MAX_PACKED_BYTES or len(patch) > MAX_PATCH_BYTES:
-        raise Failed(
-            Cause.CHANGE_TOO_LARGE,
-            f"The patch has {len(patch):,} bytes, and {len(packed):,} when compressed. The limits are "
-            f"{MAX_PATCH_BYTES:,} and {MAX_PACKED_BYTES:,}. List generated files in .gitignore, or split the change.",
-        )
-    return packed
+    return packed if len(packed) <= MAX_PACKED_BYTES else b""
 
 
 def unpack(packed: bytes) -> bytes:
@@ -131,7 +130,7 @@ def unpack(packed: bytes) -> bytes:
     if len(packed) > MAX_PACKED_BYTES:
         raise _invalid(f"it has more than {MAX_PACKED_BYTES:,} bytes when compressed")
     try:
-        return binary_patch.inflate(packed, MAX_PATCH_BYTES, 16 + zlib.MAX_WBITS)
+        return binary_patch.inflate(packed, MAX_UNPACKED_BYTES, 16 + zlib.MAX_WBITS)
     except ValueError as error:
         raise _invalid(str(error)) from error
 
@@ -141,16 +140,17 @@ def render(change: FileChange) -> bytes:
     return _render_header(change) + (binary_patch.encode(change.deflated) + b"\n" if change.is_binary else change.hunks)
 
 
-def parse(patch: bytes) -> list[FileChange]:
+def parse(patch: Text) -> list[FileChange]:
     """Parse a patch, and raise Failed if it is malformed or too large.
 
     This does not check that its paths may be written. Use `paths.objection` for that.
     """
-    if len(patch) > MAX_PATCH_BYTES or patch.count(b"\n") > MAX_PATCH_LINES:
+    pieces = (patch[start : start + 2**20] for start in range(0, len(patch), 2**20))
+    if len(patch) > MAX_PATCH_BYTES or sum(each.count(b"\n") for each in pieces) > MAX_PATCH_LINES:
         raise _invalid(f"it has more than {MAX_PATCH_BYTES:,} bytes or {MAX_PATCH_LINES:,} lines")
     changes: list[FileChange] = []
     new_bytes = 0
-    for part in _split_by_file(commit_message.split(patch)[1]):
+    for part in _split_by_file(patch, len(commit_message.preamble(message_of(patch)))):
         try:
             changes.append(change := _parse_file(part))
         except ValueError as error:
@@ -165,6 +165,11 @@ def parse(patch: bytes) -> list[FileChange]:
     _check_is_a_tree({change.path for change in changes if change.old_mode})
     _check_is_a_tree({change.path for change in changes if change.new_mode})
     return changes
+
+
+def message_of(patch: Text) -> str:
+    """Return the author's commit message, which stands at the top of the patch."""
+    return commit_message.split(patch[: 4 * commit_message.MAX_MESSAGE_BYTES])[0]
 
 
 def folders_above(path: str) -> list[str]:
@@ -197,8 +202,7 @@ def _unquote(quoted: bytes) -> str:
     return path_text(quoted)
 
 
-def _split_by_file(patch: bytes) -> Iterator[bytes]:
-    start = 0
+def _split_by_file(patch: Text, start: int) -> Iterator[bytes]:
     while start < len(patch):
         end = patch.find(b"\ndiff --git ", start) + 1 or len(patch)
         yield patch[start:end]

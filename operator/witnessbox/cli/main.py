@@ -12,7 +12,7 @@ from witnessbox.cli.crash import report_crash
 if TYPE_CHECKING:
     import typer
 
-_COMMANDS = ("runs", "sandboxes", "changes", "deferrals", "checkup", "audit")  # In the order of the help page.
+_COMMANDS = ("runs", "sandboxes", "snapshots", "changes", "deferrals", "checkup", "audit")  # As on the help page.
 # Imports take most of a short command's time. They create fewer objects than this, so no collection slows them down.
 _OBJECTS_BETWEEN_COLLECTIONS = 500_000
 

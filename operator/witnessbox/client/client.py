@@ -1,6 +1,5 @@
 """The asynchronous client, and its collection of Sandboxes."""
 
-import asyncio
 from contextlib import suppress
 from typing import Self, Unpack
 
@@ -9,10 +8,12 @@ from witnessbox.api.sandbox import Sandbox
 from witnessbox.client import create
 from witnessbox.client.audit.queries import AsyncRecords
 from witnessbox.client.checks.checks import AsyncChecks
-from witnessbox.client.errors import ClusterError, InputRefused, NotFound, SandboxEnded, error_for, translated
+from witnessbox.client.errors import ClusterError, InputRefused, NotFound, translated
 from witnessbox.client.runs.run import AsyncRuns
+from witnessbox.client.sandboxes import lives
 from witnessbox.client.sandboxes.changes import plain_digest
 from witnessbox.client.sandboxes.sandbox import AsyncSandbox
+from witnessbox.client.sandboxes.snapshots import AsyncSnapshots
 from witnessbox.client.specs import Duration, SandboxFields, in_seconds, sandbox_manifest
 from witnessbox.client.transport.connection import Connection
 from witnessbox.client.transport.resource_handle import ResourceHandle
@@ -28,18 +29,7 @@ class AsyncSandboxes:
         """Create a Sandbox, and return once it is proven and has its workspace. If that fails, it is deleted."""
         manifest, seconds = sandbox_manifest(fields), in_seconds(wait)
         folder = await create.scan(fields.get("upload"))
-        handle = await ResourceHandle.create(self._connection, Sandbox, manifest)
-        handle.will_dial = True
-        async with create.deleted_on_failure(handle):
-            try:
-                if folder:
-                    await create.upload(handle, folder, seconds)
-                await asyncio.wait_for(handle.until(lambda sandbox: sandbox.status.pod_uid), seconds)
-            except SandboxEnded as ended:
-                raise error_for(str(ended), ended.reason) from None
-            except TimeoutError:
-                raise create.did_not_start(handle, seconds) from None
-        return AsyncSandbox(handle, is_own=True)
+        return AsyncSandbox(await lives.start(self._connection, manifest, folder, seconds), is_own=True)
 
     async def connect(self, name: str, *, token: str | None = None) -> AsyncSandbox:
         """Find a Sandbox that exists. Without `token`, reaching its pod needs the right to patch it."""
@@ -83,6 +73,7 @@ class AsyncClient:
         self._connection = Connection(namespace, context, kubeconfig, gateway_url)
         self.namespace = self._connection.namespace
         self.sandboxes = AsyncSandboxes(self._connection)
+        self.snapshots = AsyncSnapshots(self._connection)
         self.runs = AsyncRuns(self._connection)
         self.checks = AsyncChecks(self._connection)
         self.records = AsyncRecords(self._connection)

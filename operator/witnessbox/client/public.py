@@ -32,6 +32,7 @@ from witnessbox.client.sandboxes.files import FileInfo
 from witnessbox.client.sandboxes.port_forward import AsyncPortForward
 from witnessbox.client.sandboxes.process import AsyncProcess
 from witnessbox.client.sandboxes.sandbox import AsyncSandbox
+from witnessbox.client.sandboxes.snapshots import Snapshot
 from witnessbox.client.sync.api import CheckRun, Client, PortForward, Process, Run, Sandbox
 
 __all__ = [
@@ -72,6 +73,7 @@ __all__ = [
     "Sandbox",
     "SandboxEnded",
     "SandboxViolation",
+    "Snapshot",
     "UploadInfo",
     "Usage",
     "Verification",

@@ -40,6 +40,7 @@ class CommonFields(TypedDict, total=False):
     name: str | None
     labels: Mapping[str, str] | None
     sandbox_class_name: str | None
+    from_snapshot: str | None
     image: str | None
     writable_image_paths: Sequence[str] | None
     working_dir: str | None
@@ -60,6 +61,8 @@ class SandboxFields(CommonFields, total=False):
     command: Sequence[str] | None
     ttl: Duration | None
     allow_surface_expansion: bool | None
+    idle_timeout: Duration | None
+    snapshot_on_end: bool | Fields | None
 
 
 class RunFields(CommonFields, total=False):
@@ -77,6 +80,8 @@ class RunFields(CommonFields, total=False):
 
 def sandbox_manifest(fields: SandboxFields) -> Manifest:
     given = _given(fields, SandboxFields)
+    if isinstance(given.get("snapshot_on_end"), bool) and given.pop("snapshot_on_end"):
+        given["snapshot_on_end"] = {}
     return _manifest("Sandbox", "sandbox-", given, _spec(given))
 
 
@@ -131,7 +136,11 @@ def _spec(given: Fields) -> Manifest:
             spec[key] = [{"name": name, "value": text} for name, text in value.items()]
         elif key not in ("name", "labels"):
             spec |= _in_camel_case({key: value})
-    if "workspace" in spec and sum(key in given for key in _SOURCES) != 1:
+    if "from_snapshot" in given and "upload" in given:
+        raise InputRefused("The snapshot gives the files, so nothing can be uploaded. Copy files in after the start.")
+    if "workspace" in spec and sum(key in given for key in _SOURCES) not in (
+        (0, 1) if "from_snapshot" in given else (1,)
+    ):
         raise InputRefused(f"A workspace has exactly one source: {', '.join(_SOURCES)}. For an empty one, files={{}}.")
     return spec
 
@@ -152,7 +161,7 @@ def _host(text: str) -> Manifest:
 
 
 def _in_camel_case(value: Any, key: str = "") -> Any:
-    if key in ("ttl", "timeout", "ttl_after_finished", "hold_for"):
+    if key in ("ttl", "timeout", "ttl_after_finished", "hold_for", "idle_timeout"):
         return as_text(value)
     if key == "requires":  # Its `egress` is a list of strings, which must not become rules.
         return value

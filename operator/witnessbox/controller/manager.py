@@ -7,7 +7,9 @@ from datetime import datetime
 from typing import Any
 
 from witnessbox.api import names
+from witnessbox.api.instance import SuspensionStage
 from witnessbox.api.owner import OWNER_KINDS
+from witnessbox.api.sandbox import Sandbox
 from witnessbox.api.sandbox_class import SandboxClass
 from witnessbox.api.status import Phase
 from witnessbox.controller import metrics, uninstall
@@ -42,6 +44,9 @@ from witnessbox.controller.runtime.leader_election import LeaderElection
 from witnessbox.controller.runtime.object_ref import ObjectRef
 from witnessbox.controller.runtime.workqueue import WorkQueue
 from witnessbox.controller.settings import Settings
+from witnessbox.controller.snapshot.reconciler import SnapshotReconciler
+from witnessbox.controller.snapshot.sweeper import Sweeper
+from witnessbox.controller.snapshot.vault import Vault
 from witnessbox.controller.workload.event_router import EventRouter
 from witnessbox.controller.workload.reconciler import Reconciler
 from witnessbox.controller.workload.services import Services
@@ -88,6 +93,7 @@ class Manager:
         self._build_reconcilers()
         metrics.watch_phases(self._phases)
         metrics.watch_live(self._live)
+        metrics.watch_suspended(self._suspended)
         metrics.watch_teardowns(self._teardowns)
 
     def _build_reconcilers(self) -> None:
@@ -117,6 +123,9 @@ class Manager:
             nodes=self._nodes,
             settings=settings,
         )
+        vault = Vault(self._store)
+        self._sweeper = Sweeper(api, cache, vault)
+        self._snapshots = SnapshotReconciler(api, cache, events, self._keyring, vault)
         services = Services(
             settings=settings,
             api=api,
@@ -125,6 +134,7 @@ class Manager:
             keyring=self._keyring,
             gateways=self._gateways,
             store=self._store,
+            vault=vault,
             archiver=self._archiver,
             admission=self._admission,
             cluster_info=self._cluster,
@@ -154,6 +164,8 @@ class Manager:
             approvals.queue,
             RequiredChecks(api, cache, events, runs).queue,
             checks.queue,
+            self._snapshots.queue,
+            self._sweeper.queue,
             self._pools.queue,
             warm_pods.proofs,
             self._retention.pruning,
@@ -193,7 +205,8 @@ class Manager:
     async def _follow_finished_work(self) -> None:
         await self._cache.synced.wait()  # These listings can be long, and would delay the live work.
         retired = map(self._retired.follow, OWNER_KINDS)
-        await asyncio.gather(self._retention.follow(), self._archiver.keep_indexes_signed(), *retired)
+        stored = self._archiver.keep_indexes_signed(), self._sweeper.follow()
+        await asyncio.gather(self._retention.follow(), *stored, *retired)
 
     async def _end_when_empty(self) -> None:
         await uninstall.await_last_sandbox(self._api, self._settings)
@@ -204,6 +217,7 @@ class Manager:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*(queue.close() for queue in self._queues))
+        self._snapshots.cancel()
         for state in self._router.states.values():
             state.close()
             state.upload.cancel()
@@ -239,6 +253,12 @@ class Manager:
         for kind, owners in self._cache.owners.items():
             for each in owners:
                 yield each["metadata"]["namespace"], kind.kind, each.get("status", {}).get("phase") or Phase.PENDING
+
+    def _suspended(self) -> Iterator[str]:
+        """Yields the namespace of each Sandbox that is suspended."""
+        for each in self._cache.owners[Sandbox]:
+            if each.get("status", {}).get("suspension", {}).get("stage") == SuspensionStage.STOPPED:
+                yield each["metadata"]["namespace"]
 
     def _teardowns(self) -> Iterator[tuple[str, datetime]]:
         """Yields the namespace and the start of each unfinished teardown."""

@@ -51,6 +51,12 @@ STORE_UP = Gauge("witnessbox_store_up", "1 while the store answers this operator
 UNARCHIVED_RECORDS = Gauge("witnessbox_unarchived_records", "Closed records that wait to be signed and archived.")
 OUTPUT_LOSSES = TenantCounter("witnessbox_output_not_stored", "Logs and artifacts that the store did not get whole.")
 EVENT_LOSSES = TenantCounter("witnessbox_audit_events_not_stored", "Events of closed records that the store lacks.")
+SNAPSHOTS = _tenant_counter("witnessbox_snapshots", "SandboxSnapshots that ended.", "result", ("saved", "failed"))
+SUSPENSIONS = _tenant_counter(
+    "witnessbox_suspensions", "Steps of suspensions.", "event", ("suspended", "refused", "resumed", "resume_failed")
+)
+RESTARTS = TenantCounter("witnessbox_sandbox_restarts", "Sandboxes that went on after their container was killed.")
+CACHED_STEPS = _tenant_counter("witnessbox_cached_steps", "Setup steps with a cache.", "result", ("hit", "miss"))
 LEADER = Gauge("witnessbox_leader", "1 in the operator that holds the Lease.")
 OLDEST_TEARDOWN = Gauge("witnessbox_teardown_oldest_seconds", "How long the oldest unfinished teardown has taken.")
 QUOTA_WAITS = TenantCounter("witnessbox_quota_waits", "Times that a sandbox began to wait for quota.")
@@ -99,6 +105,19 @@ def watch_live(resources: Callable[[], Iterable[tuple[str, str, str]]]) -> None:
         for (tenant, kind, phase), count in Tally(resources()).items():
             if phase in (Phase.PENDING, Phase.RUNNING):
                 gauge.add_metric([tenant, kind, phase], count)
+        return [gauge]
+
+    Computed(compute)
+
+
+def watch_suspended(namespaces: Callable[[], Iterable[str]]) -> None:
+    """Registers the gauge of suspended Sandboxes. `namespaces` yields the namespace of each."""
+
+    def compute() -> Iterable[Metric]:
+        meaning = "Sandboxes whose files are in the store, and in no pod."
+        gauge = GaugeMetricFamily("witnessbox_tenant_suspended_sandboxes", meaning, labels=["tenant"])
+        for tenant, count in Tally(namespaces()).items():
+            gauge.add_metric([tenant], count)
         return [gauge]
 
     Computed(compute)

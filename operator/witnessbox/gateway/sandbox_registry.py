@@ -111,8 +111,13 @@ class SandboxRegistry:
         return self._by_id.get(sandbox_id)
 
     def find_by_address(self, address: str) -> SandboxEntry | None:
-        """Finds a sandbox by its pod's address. Use it only for logging: addresses are reused, and NAT changes them."""
+        """Finds a sandbox by its pod's address. It can never let one in: addresses are reused, and NAT changes them."""
         return self._by_address.get(address)
+
+    def is_anothers_address(self, address: str, sandbox_id: str) -> bool:
+        """Whether another sandbox calls with this one's credential, as a fork could with one from its snapshot."""
+        own = self.find(sandbox_id)
+        return own is not None and own.address != address and address in self._by_address
 
     async def wait_for(self, sandbox_id: str, seconds: float) -> SandboxEntry | None:
         """Waits for a sandbox's first grant. A new replica gets requests before it has received every grant."""

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 
 
@@ -11,8 +11,7 @@ def empty(folder: str) -> None:
 
     Each subfolder is first moved to the top and made writable, so that neither its depth nor its mode can stop this.
     """
-    if os.stat(folder).st_uid == os.getuid():
-        os.chmod(folder, stat.S_IMODE(os.stat(folder).st_mode) | stat.S_IRWXU)
+    _open_up(folder)
     pending = [entry.path for entry in os.scandir(folder)]
     while pending:
         path = pending.pop()
@@ -28,6 +27,29 @@ def empty(folder: str) -> None:
             else:
                 os.unlink(entry.path)
         os.rmdir(path)
+
+
+def empty_around(folder: str, mounts: Collection[str]) -> None:
+    """As `empty`, but keep the folders at these relative paths, and those above them. They are emptied too."""
+    if not mounts:
+        empty(folder)
+        return
+    _open_up(folder)
+    for entry in list(os.scandir(folder)):
+        below = [path.partition("/")[2] for path in mounts if path.partition("/")[0] == entry.name]
+        if below and entry.is_dir(follow_symlinks=False):
+            empty_around(entry.path, list(filter(None, below)))
+        else:
+            remove(entry.path)
+
+
+def remove(path: str) -> None:
+    """Delete a file, a link or a whole folder, if there is one."""
+    if os.path.isdir(path) and not os.path.islink(path):
+        empty(path)
+        os.rmdir(path)
+    elif os.path.lexists(path):
+        os.unlink(path)
 
 
 def disk_usage(folders: Iterable[str], hidden_size: int = 0) -> Iterator[int]:
@@ -46,6 +68,11 @@ def disk_usage(folders: Iterable[str], hidden_size: int = 0) -> Iterator[int]:
                 yield details.st_blocks * 512
         except OSError:
             yield hidden_size if hidden_size and _could_hide_files(folder) else 0
+
+
+def _open_up(folder: str) -> None:
+    if (details := os.stat(folder)).st_uid == os.getuid():
+        os.chmod(folder, stat.S_IMODE(details.st_mode) | stat.S_IRWXU)
 
 
 def _entries(folder: str) -> Iterator[tuple[str, os.stat_result]]:

@@ -2,6 +2,7 @@
 
 import os
 
+from witnessbox.sandbox.directories import remove
 from witnessbox.wire.messages.core import Cause, Failed, Proxy, Start
 from witnessbox.wire.shared.pod_layout import POD_UID_VARIABLE, SCRATCH, USAGE_PORT, USER
 
@@ -28,7 +29,8 @@ def proxy_environment(proxy: Proxy, folder: str, no_proxy: str) -> dict[str, str
     if proxy.ca_bundle:
         # These variables replace the image's CA bundle, so the new file must include that bundle.
         system = next(filter(os.path.isfile, _SYSTEM_BUNDLES), os.devnull)
-        with open(system, "rb") as known, open(path := f"{folder}/.ca-bundle.pem", "wb") as bundle:
+        remove(path := f"{folder}/.ca-bundle.pem")  # In a snapshot, user code may have left a link there.
+        with open(system, "rb") as known, open(path, "xb") as bundle:
             bundle.write(known.read() + b"\n" + proxy.ca_bundle.encode())
         env |= dict.fromkeys(_CA_VARIABLES, path)
     return env

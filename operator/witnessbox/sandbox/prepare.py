@@ -12,14 +12,21 @@ import sys
 from witnessbox.wire.shared import pod_layout
 from witnessbox.wire.shared.pod_layout import HOME, IMAGE_VOLUME, SCRATCH_VOLUME, USER, WORK_TREE, WORK_VOLUME
 
+_REFUSAL = f"{SCRATCH_VOLUME}/refusal"
+
 
 def prepare(order: str) -> None:
     """`order` is a JSON object with the arguments of `_prepare`."""
     os.umask(0o022)
-    if problem := _prepare(**json.loads(order)):
-        with open(pod_layout.PREPARE_LOG, "w", errors="backslashreplace") as log:
-            log.write(problem)
-        sys.exit(pod_layout.PREPARE_REFUSED)
+    # The kubelet starts a helper again that has failed, and the operator may see only how the last attempt ended.
+    if not os.path.exists(_REFUSAL):
+        if not (problem := _prepare(**json.loads(order))):
+            return
+        with open(_REFUSAL, "w", errors="backslashreplace") as kept:
+            kept.write(problem)
+    with open(_REFUSAL, "rb") as refusal, open(pod_layout.PREPARE_LOG, "wb") as log:
+        log.write(refusal.read())
+    sys.exit(pod_layout.PREPARE_REFUSED)
 
 
 def _prepare(work_folders: list[str], image_copies: dict[str, str], max_bytes: int) -> str | None:

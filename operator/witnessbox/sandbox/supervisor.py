@@ -2,9 +2,11 @@
 
 import asyncio
 import os
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from urllib.parse import urlsplit
 
+from witnessbox.sandbox.directories import empty
 from witnessbox.sandbox.egress import tunnel
 from witnessbox.sandbox.egress.loopback_hosts import LoopbackHosts
 from witnessbox.sandbox.egress.name_server import start_name_server
@@ -18,13 +20,16 @@ from witnessbox.sandbox.process.launcher import Launcher
 from witnessbox.sandbox.process.limit_keeper import LimitKeeper
 from witnessbox.sandbox.process.run_control import RunControl
 from witnessbox.sandbox.process.spawner import Spawner
-from witnessbox.sandbox.server import TERMINATED, Handlers, Routes, serve, unexpected
+from witnessbox.sandbox.server import TERMINATED, Handler, Handlers, Routes, serve, unexpected
+from witnessbox.sandbox.snapshot.pause_requests import PauseHandler
+from witnessbox.sandbox.snapshot.requests import SnapshotHandler
 from witnessbox.sandbox.usage_server import start_usage_server
 from witnessbox.sandbox.witnesses import artifacts
 from witnessbox.sandbox.witnesses.log_spool import LogSpool
 from witnessbox.sandbox.witnesses.result_log import ResultLog
 from witnessbox.sandbox.witnesses.runner import WitnessRunner
-from witnessbox.wire.messages import commands, core, gateway, proof
+from witnessbox.sandbox.writable_folders import WritableFolders
+from witnessbox.wire.messages import commands, core, gateway, proof, snapshot
 from witnessbox.wire.messages.core import Cause, Done, Ended, Failed, Failure, Guard, Role, Start
 from witnessbox.wire.messages.gateway import Batch
 from witnessbox.wire.messages.proof import Confine, GuardReport
@@ -34,6 +39,8 @@ from witnessbox.wire.shared.pod_layout import SCRATCH, Listener
 from witnessbox.wire.transport.channel import Channel
 
 _LAST_COLLECTION_SECONDS = 1.5  # Within the pod's grace period.
+_WRITES = (commands.Launch, commands.Put, commands.Remove, commands.AppendRecord)
+_SUSPENDED = Failure(Cause.SUSPENDED, "The sandbox was suspended, and its processes with it. Its files are kept.")
 _AFTER_LOSS = (
     "User code was killed, and may have had an open network until then. Ask an administrator to check the network "
     "plugin on the pod's node, and any cluster-wide policy."
@@ -55,6 +62,8 @@ class Supervisor:
         self._hosts = LoopbackHosts(self._events)
         self._has_name_server = False
         self._control = RunControl()
+        self._pauses = PauseHandler(self._events)
+        self._snapshots = SnapshotHandler()
         self._released = asyncio.Event()
         self._is_set_up = asyncio.Event()
         self._client_handlers: Handlers = {}
@@ -79,11 +88,15 @@ class Supervisor:
                 core.SetDeadline: self._set_deadline,
                 core.Allow: self._allow,
                 Start: self._start,
-                core.Follow: self._results.send_results,
-                core.ReadLog: lambda request, _: self._spool.read(request),
+                core.Follow: self._once_confined(self._results.send_results),
+                core.ReadLog: self._once_confined(lambda request, _: self._spool.read(request)),
+                core.Recover: self._recover,
+                **self._pauses.handlers(),
+                snapshot.Capture: self._snapshots.capture,
+                snapshot.Restore: self._restore,
                 commands.Get: self._send_artifact,
                 commands.ConnectBack: self._connect_back,
-                gateway.Collect: self._collect,
+                gateway.Collect: self._once_confined(self._collect),
                 gateway.AwaitEvents: self._await_events,
                 gateway.Release: self._release,
             },
@@ -93,14 +106,44 @@ class Supervisor:
             },
         }
 
-    async def _serve_client(self, request: core.Message, channel: Channel) -> core.Message:
-        # A client can see Ready a moment before the operator's Start arrives.
-        if await self._control.wait_for_stage(stage=0):
-            await self._is_set_up.wait()
-        if handler := self._client_handlers.get(type(request)):
+    def _once_confined(self, handler: Handler) -> Handler:
+        """After a restart of the container, an empty answer would pass for that of the earlier supervisor."""
+
+        async def guarded(request: core.Message, channel: Channel) -> core.Message:
+            if self._limits is None:
+                raise Failed(Cause.STOPPED, "The rest was lost when the sandbox's container was killed.")
             return await handler(request, channel)
+
+        return guarded
+
+    async def _serve_client(self, request: core.Message, channel: Channel) -> core.Message:
+        with self._pauses.activity.busy():
+            # A client can see Ready a moment before the operator's Start arrives.
+            if await self._control.wait_for_stage(stage=0):
+                await self._is_set_up.wait()
+            async with self._pauses.pauser.writing() if isinstance(request, _WRITES) else nullcontext():
+                is_suspended = self._control.halted.done() and self._control.halted.result() is _SUSPENDED
+                handler = self._client_handlers.get(type(request))
+                if handler and (not is_suspended or isinstance(request, commands.Read)):
+                    return await handler(request, channel)
         self._control.raise_if_halted()
         raise Failed(Cause.ACCESS_DENIED, "A WitnessRun takes no commands, files or connections. Use a Sandbox.")
+
+    async def _restore(self, request: snapshot.Restore, channel: Channel) -> Done:
+        if self._limits is None or self._spawner.reap():
+            raise Failed(Cause.INTERNAL_ERROR, "A snapshot is opened only in a proven pod, while no user code runs.")
+        return await self._snapshots.restore(request, channel)
+
+    async def _recover(self, request: core.Recover, _: Channel) -> Ended:
+        if self._job:
+            raise Failed(Cause.INTERNAL_ERROR, "The pod was told that its container has restarted, and it has not.")
+        self._halt(Failure(Cause.STOPPED, "The run has ended."))
+        collected = [await artifacts.collect(path) for path in request.artifacts]
+        self._offer_artifacts(request.artifacts)
+        return Ended(None, collected)
+
+    def _offer_artifacts(self, paths: list[str]) -> None:
+        self._artifact_paths, self._client_handlers = paths, {commands.Get: self._send_artifact}
 
     async def _send_artifact(self, request: commands.Get, channel: Channel) -> Done:
         return await artifacts.send_artifact(self._artifact_paths, request, channel)
@@ -115,6 +158,12 @@ class Supervisor:
 
     async def _confine(self, limits: Confine, _: Channel) -> GuardReport:
         if self._job is None:  # The checks fork this process, which is safe only before user code runs.
+            if self._limits is None:
+                self._spool.open(SCRATCH)
+                # These outlast a restart, and may hold what filled the memory.
+                for folder in WritableFolders.of(limits).in_memory:
+                    with suppress(OSError):
+                        empty(folder)
             self._limits, self._report = limits, guards.observe(limits, self._status_at_start)
             self._has_name_server = self._has_name_server or await start_name_server(self._events, self._hosts)
         return replace(self._report, has_name_server=self._has_name_server)
@@ -132,7 +181,7 @@ class Supervisor:
     async def _start(self, job: Start, _: Channel) -> Done:
         if self._limits is None:
             raise Failed(Cause.INTERNAL_ERROR, "The pod was told to start before its guards were observed.")
-        self._control.clear(job.cleared_stages)
+        self._control.clear(job.cleared_stages, job.reused_steps)
         if self._job is None and not self._control.halted.done():
             self._job = asyncio.create_task(self._run_job(job, self._limits))
         return Done()
@@ -164,12 +213,12 @@ class Supervisor:
             if Guard.CONNECTION_LOG in held:
                 way_out = (proxy.hostname or "", proxy.port or 0)
                 self._spawner.connection_log = ConnectionLog(self._events, limits.address, way_out, self._hosts.refuses)
-            make_home(job)
-            self._spool.open(SCRATCH)
+            if job.source_bytes is None:
+                make_home(job)
             launcher = Launcher(job, limits, self._spawner, self._events, self._control, Guard.LANDLOCK in held)
-            keeper = LimitKeeper(limits, launcher.folders, self._spawner, is_run=job.is_run)
+            keeper = LimitKeeper(job, limits, launcher.folders, self._spawner)
             self._usage_server = start_usage_server(keeper)
-            self._client_handlers = {} if job.is_run else client_handlers(launcher, keeper)
+            self._client_handlers = {} if job.is_run else client_handlers(launcher, keeper, self._pauses.activity)
             self._is_set_up.set()
             runner = WitnessRunner(launcher, keeper, self._results, self._spool, self._hosts)
             failure = await runner.run()
@@ -184,7 +233,7 @@ class Supervisor:
             await self._watch.finish()
         collected = [await artifacts.collect(path) for path in job.artifacts if not self._is_stopping]
         if collected:
-            self._artifact_paths, self._client_handlers = job.artifacts, {commands.Get: self._send_artifact}
+            self._offer_artifacts(job.artifacts)
         self._results.end(Ended(self._isolation_lost or failure, collected, background))
 
     def _start_watch(self, gateway_service: str, interval: float) -> None:
@@ -200,7 +249,9 @@ class Supervisor:
 
     async def _stop(self) -> None:
         self._is_stopping = True
-        self._halt(Failure(Cause.STOPPED, "It was stopped, with the rest of its sandbox."))
+        stopped = Failure(Cause.STOPPED, "It was stopped, with the rest of its sandbox.")
+        self._halt(_SUSPENDED if self._pauses.is_suspending else stopped)
+        self._pauses.pauser.let_writers_go()
         if self._job:
             await self._job
 

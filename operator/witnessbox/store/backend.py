@@ -58,11 +58,11 @@ class Backend:
                 return bytes(await (await self._objects.get_async(path)).bytes_async())
         return None
 
-    async def exists(self, path: str) -> bool:
+    async def size(self, path: str) -> int | None:
         async with _request(path):
             with suppress(FileNotFoundError):
-                return bool(await self._objects.head_async(path))
-        return False
+                return (await self._objects.head_async(path))["size"]
+        return None
 
     async def delete(self, path: str) -> None:
         async with _request(path):

@@ -18,6 +18,7 @@ from witnessbox.store.settings import StoreSettings
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 10
+_KEEP_CACHES = timedelta(days=7)  # Each use renews an entry. The operator then deletes the packs that none names.
 
 
 class Sweeper:
@@ -41,6 +42,7 @@ class Sweeper:
         spaces = {each for each in await self._objects.spaces() if re.fullmatch(layout.SPACE, each)}
         for space in spaces | self._objects.used.keys():
             await self._expire_output(space, now - self._keep_output)
+            await self._delete_below(space, layout.CACHES, now - min(self._keep_output, _KEEP_CACHES))
             await self._expire_archive(space, now - self._keep_archive)
             self._objects.used[space] = await self._objects.recount(space)
             if self._objects.used[space] == Used():

@@ -66,16 +66,21 @@ class Objects:
         return content
 
     async def exists(self, space: str, key: str) -> bool:
-        return await self._backend.exists(_path(space, key))
+        return await self._backend.size(_path(space, key)) is not None
 
     async def delete(self, space: str, key: str) -> None:
         await self._backend.delete(_path(space, key))
 
-    async def discard(self, space: str, folder: str) -> None:
+    async def remove(self, space: str, key: str) -> None:
+        """As `delete`, and gives the room back at once."""
         used = await self._used_by(space)
-        for each in [each async for each in self.below(space, folder)]:
-            await self.delete(space, each.path)
-            used.add(each.path, -quotas.cost_of(each.size))
+        if (size := await self._backend.size(_path(space, key))) is not None:
+            await self.delete(space, key)
+            used.add(key, -quotas.cost_of(size))
+
+    async def discard(self, space: str, folder: str) -> None:
+        for key in [each.path async for each in self.below(space, folder)]:
+            await self.remove(space, key)
 
     async def below(self, space: str, folder: str = "", after: str | None = None) -> AsyncIterator[Listed]:
         """Yields the objects of a folder, or of the whole space. Each one's path is its key."""

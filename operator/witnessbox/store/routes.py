@@ -26,7 +26,7 @@ class Routes:
         self._keyring = keyring
         self._writing = asyncio.Semaphore(_AT_ONCE)
         # The operator has its own, so that no tenant's reading can hold up archiving.
-        self._reads_of_clients, self._reads_of_operator = asyncio.Semaphore(_AT_ONCE), asyncio.Semaphore(2)
+        self._reads_of_clients, self._reads_of_operator = asyncio.Semaphore(_AT_ONCE), asyncio.Semaphore(_AT_ONCE)
 
     def application(self) -> web.Application:
         application = web.Application(middlewares=[_report_errors], client_max_size=protocol.MAX_OBJECT_BYTES)
@@ -63,7 +63,10 @@ class Routes:
     async def _keys(self, request: web.Request) -> web.Response:
         """Lists a folder in order: all of it, or the keys `after` one, or those written `since` a time."""
         space, query = self._readable_space(request), request.query
-        folder, after = _checked(query.get("folder", "")), query.get("after") and _checked(query["after"])
+        folder, after = (
+            self._readable(request, query.get("folder", "")),
+            query.get("after") and _checked(query["after"]),
+        )
         since = _time(query["since"]) if "since" in query else None
         async with self._reading(request):
             listed = self._objects.below(space, folder, after)
@@ -77,7 +80,7 @@ class Routes:
         async with self._reading(request):
             for key in request.query.getall("key", [])[: protocol.MAX_KEYS_PER_READ]:
                 try:
-                    body += protocol.pack_object(await self._objects.get(space, _checked(key)))
+                    body += protocol.pack_object(await self._objects.get(space, self._readable(request, key)))
                 except StoreError:
                     if body:
                         break
@@ -93,11 +96,16 @@ class Routes:
         return web.Response()
 
     async def _discard(self, request: web.Request) -> web.Response:
-        """Deletes a stream that could not be finished. Nothing in the archive can be deleted by a request."""
+        """Deletes a folder, or single objects. Nothing in the archive can be deleted by a request."""
         self._access(request).require()
-        if layout.area_of(folder := _checked(request.query["folder"])) != layout.OUTPUT:
-            raise StoreError(Reason.ACCESS_DENIED, "Only logs and artifacts can be deleted.")
-        await self._objects.discard(request.match_info["space"], folder)
+        space, query = request.match_info["space"], request.query
+        folders, keys = query.getall("folder", []), query.getall("key", [])
+        if any(layout.area_of(_checked(each)) not in layout.TENANT_AREAS for each in (*folders, *keys)):
+            raise StoreError(Reason.ACCESS_DENIED, "Only logs, artifacts, snapshots and patches can be deleted.")
+        for folder in folders:
+            await self._objects.discard(space, folder)
+        for key in keys:
+            await self._objects.remove(space, key)
         return web.Response()
 
     async def _missing(self, request: web.Request) -> web.Response:
@@ -110,6 +118,12 @@ class Routes:
 
     def _reading(self, request: web.Request) -> asyncio.Semaphore:
         return self._reads_of_operator if self._access(request).scope == OPERATOR else self._reads_of_clients
+
+    def _readable(self, request: web.Request, key: str) -> str:
+        """A snapshot holds all that user code wrote. The right to read a namespace's records does not cover that."""
+        if layout.area_of(_checked(key)) in layout.PRIVATE_AREAS:
+            self._access(request).require()
+        return key
 
     def _readable_space(self, request: web.Request) -> str:
         self._access(request).require(EVERY_SPACE, space := request.match_info["space"])

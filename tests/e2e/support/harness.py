@@ -22,6 +22,7 @@ _GROUPS = {
     "ChangeApproval": API_VERSION,
     "Sandbox": API_VERSION,
     "SandboxClass": API_VERSION,
+    "SandboxSnapshot": API_VERSION,
     "StoreToken": API_VERSION,
     "ClusterStoreToken": API_VERSION,
     "WitnessCheck": API_VERSION,

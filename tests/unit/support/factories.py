@@ -10,8 +10,9 @@ from witnessbox.api.sandbox_class import SandboxClass
 from witnessbox.api.status import LimitRangeBound
 from witnessbox.api.witness_run import WitnessRun
 from witnessbox.builders.pod import build_pod
+from witnessbox.policy.planning.freezing import freeze
 from witnessbox.policy.planning.limit_ranges import tightest_bounds
-from witnessbox.policy.planning.plan import Plan, freeze
+from witnessbox.policy.planning.plan import Plan
 from witnessbox.wire.shared.pod_layout import Listener
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)

@@ -182,6 +182,9 @@ spec:
                     digest:
                       description: The digest of the change that was approved.
                       type: string
+                    configMap:
+                      type: string
+                      description: The ConfigMap of that change.
                     phase:
                       enum:
                       - Applying
@@ -365,11 +368,11 @@ spec:
                 type: object
                 description: Where the sandbox ran, and what the result does not claim.
               children:
-                description: The Kubernetes objects that were created for the sandbox.
+                description: The Kubernetes objects that were created for the sandbox. Its last pod comes first.
                 items:
                   properties:
                     kind:
-                      description: Pod, NetworkPolicy or ResourceQuota. The last two are shared by the namespace, and are
+                      description: Pod, NetworkPolicy or ResourceQuota. The latter two are shared by the namespace, and are
                         not deleted.
                       type: string
                     name:
@@ -386,12 +389,97 @@ spec:
                   - name
                   type: object
                 type: array
+              earlierInstances:
+                items:
+                  properties:
+                    ordinal:
+                      description: How many lives the Sandbox had had before this one.
+                      type: integer
+                      format: int64
+                    pod:
+                      type: string
+                      description: The name of its pod.
+                    node:
+                      type: string
+                      description: The node of that pod.
+                    imageDigest:
+                      type: string
+                      description: The digest of the image that it ran.
+                    guardsAbsent:
+                      items:
+                        type: string
+                      type: array
+                      description: The guards that did not hold in it.
+                    endedAt:
+                      description: When it ended.
+                      type: string
+                    reason:
+                      description: Why it ended, as one word from the table of reasons.
+                      type: string
+                    snapshot:
+                      type: string
+                      description: The digest of the snapshot from which the next one got its files.
+                    log:
+                      properties:
+                        size:
+                          description: How many bytes of the stream were stored.
+                          type: integer
+                          format: int64
+                        digest:
+                          type: string
+                          description: The SHA-256 of those bytes. Set only if they are the whole stream.
+                        cutBytes:
+                          type: integer
+                          description: How much of the output a log leaves out, because it passed its limit.
+                          format: int64
+                        reason:
+                          type: string
+                          description: Why the stream is not whole, as one word from the table of reasons.
+                        message:
+                          type: string
+                          description: Why it is not whole, in a sentence.
+                      type: object
+                      description: What the store got of the output of the Sandbox's command in it.
+                  required:
+                  - ordinal
+                  - endedAt
+                  - reason
+                  type: object
+                type: array
+                description: The lives of a Sandbox that a suspension or a restart has ended. The other fields are about the
+                  last life.
+              setupCache:
+                items:
+                  properties:
+                    name:
+                      description: The name of the setup step.
+                      type: string
+                    key:
+                      description: SHA-256 over all that the step, and each step before it, depends on.
+                      type: string
+                    reused:
+                      description: True if the step was not run, because its files came from the cache.
+                      type: boolean
+                    digest:
+                      type: string
+                      description: The digest of the cached result that was used, or that this run has stored.
+                    problem:
+                      type: string
+                      description: Why the cache could not be read or written. The step ran all the same.
+                  required:
+                  - name
+                  - key
+                  - reused
+                  type: object
+                type: array
+                description: For each setup step that has `cache`, the cached result that the run used or stored.
               sources:
                 description: Every process that could have reported an event.
                 items:
                   properties:
                     name:
-                      description: operator, supervisor, or gateway/POD/PROCESS for one process of one gateway.
+                      description: 'operator, supervisor, or gateway/POD/PROCESS for one process of one gateway. A later instance
+                        adds #ORDINAL.'
                       type: string
                     lastSequence:
                       description: The sequence number of the last event that the record has taken from this source.

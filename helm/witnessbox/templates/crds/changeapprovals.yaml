@@ -149,7 +149,8 @@ spec:
                 items:
                   properties:
                     type:
-                      description: Ready, Reconciling, Stalled, Isolated, PodRemoved or, on a run, Finished.
+                      description: Ready, Reconciling, Stalled, Isolated, PodRemoved, and Suspended on a Sandbox or Finished
+                        on a run.
                       type: string
                     status:
                       description: Whether the condition holds.

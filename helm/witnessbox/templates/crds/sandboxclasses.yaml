@@ -341,8 +341,9 @@ spec:
                     type: object
                     x-kubernetes-validations:
                     - message: set exactly one of files, configMap, persistentVolumeClaim, git, upload
-                      rule: '[has(self.files), has(self.configMap), has(self.persistentVolumeClaim), has(self.git), has(self.upload)].exists_one(x,
-                        x)'
+                      rule: (!has(self.files) && !has(self.configMap) && !has(self.persistentVolumeClaim) && !has(self.git)
+                        && !has(self.upload)) || [has(self.files), has(self.configMap), has(self.persistentVolumeClaim), has(self.git),
+                        has(self.upload)].exists_one(x, x)
                     description: Files that are copied to /work, read-only, where user code starts. Set exactly one of files,
                       configMap, persistentVolumeClaim, git and upload. Without a workspace, user code starts in /scratch.
                   volumes:
@@ -430,6 +431,10 @@ spec:
                     description: 'How long after its creation the sandbox expires. It can be changed while the sandbox lives.
                       Built-in default: 1h. Allowed: a duration in ms, s, m, h or d, such as 90s or 1h30m.'
                 type: object
+                x-kubernetes-validations:
+                - message: in workspace, set exactly one of files, configMap, persistentVolumeClaim, git, upload
+                  rule: '!has(self.workspace) || !(!has(self.workspace.files) && !has(self.workspace.configMap) && !has(self.workspace.persistentVolumeClaim)
+                    && !has(self.workspace.git) && !has(self.workspace.upload))'
               limits:
                 properties:
                   images:
@@ -485,6 +490,12 @@ spec:
                     type: string
                     description: 'The longest ttl of a Sandbox, and the longest timeout and artifacts.holdFor of a run. Default:
                       24h. Allowed: a duration in ms, s, m, h or d, such as 90s or 1h30m.'
+                  suspendedFor:
+                    maxLength: 32
+                    pattern: ^([0-9]{1,9}(\.[0-9]{1,3})?(ms|s|m|h|d))+$
+                    type: string
+                    description: 'For how long in all a Sandbox''s ttl stands still while it is suspended. After that it runs
+                      on. Default: 7d. Allowed: a duration in ms, s, m, h or d, such as 90s or 1h30m.'
                   secretNames:
                     items:
                       maxLength: 1024

@@ -63,7 +63,8 @@ spec:
           spec:
             properties:
               sandbox:
-                description: 'The fresh sandbox that the witnesses run in: a Sandbox''s spec without command, ttl and allowSurfaceExpansion.'
+                description: 'The fresh sandbox that the witnesses run in: a Sandbox''s spec without command, ttl, allowSurfaceExpansion,
+                  suspended, idleTimeout and snapshotOnEnd.'
                 properties:
                   sandboxClassName:
                     maxLength: 253
@@ -334,8 +335,9 @@ spec:
                     type: object
                     x-kubernetes-validations:
                     - message: set exactly one of files, configMap, persistentVolumeClaim, git, upload
-                      rule: '[has(self.files), has(self.configMap), has(self.persistentVolumeClaim), has(self.git), has(self.upload)].exists_one(x,
-                        x)'
+                      rule: (!has(self.files) && !has(self.configMap) && !has(self.persistentVolumeClaim) && !has(self.git)
+                        && !has(self.upload)) || [has(self.files), has(self.configMap), has(self.persistentVolumeClaim), has(self.git),
+                        has(self.upload)].exists_one(x, x)
                     description: Files that are copied to /work, read-only, where user code starts. Set exactly one of files,
                       configMap, persistentVolumeClaim, git and upload. Without a workspace, user code starts in /scratch.
                   volumes:
@@ -406,7 +408,20 @@ spec:
                     description: 'The commands that may start, each given by its leading words, such as git or python3 -m
                       pytest. It applies to witnesses and setup steps too. Built-in default: anything in the image. Allowed:
                       at most 64 items, each at most 256 characters.'
+                  fromSnapshot:
+                    maxLength: 253
+                    type: string
+                    description: 'A SandboxSnapshot of the namespace, whose files it starts with. That gives the workspace
+                      and, where they are unset, the image, workingDir and the writable folders. It never gives egress, commands
+                      or credentials. Allowed: at most 253 characters.'
+                    x-kubernetes-validations:
+                    - rule: self.matches(r'^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                      message: must be a name of lower-case letters, digits, hyphens and dots, such as my-data
                 type: object
+                x-kubernetes-validations:
+                - message: in workspace, set exactly one of files, configMap, persistentVolumeClaim, git, upload
+                  rule: has(self.fromSnapshot) || !has(self.workspace) || !(!has(self.workspace.files) && !has(self.workspace.configMap)
+                    && !has(self.workspace.persistentVolumeClaim) && !has(self.workspace.git) && !has(self.workspace.upload))
               setup:
                 items:
                   properties:
@@ -470,6 +485,21 @@ spec:
                       description: 'The next step starts once the background step accepts connections on this local TCP port.
                         Unset: at once. Allowed: 1 to 65,535.'
                       format: int64
+                    cache:
+                      properties:
+                        files:
+                          items:
+                            maxLength: 1024
+                            minLength: 1
+                            type: string
+                          maxItems: 64
+                          type: array
+                          description: 'The files and folders of the workspace that the step sees, such as a lock file. They
+                            are relative to /work, and may be globs in which * also matches a slash. Default: none. Allowed:
+                            at most 64 items, each 1 to 1,024 characters.'
+                      type: object
+                      description: 'Lets later runs reuse the files that the step leaves, while all that it depends on stays
+                        the same. Such steps come first, and see only `files` of the workspace. Default: the step always runs.'
                   required:
                   - command
                   type: object
@@ -847,7 +877,8 @@ spec:
                 items:
                   properties:
                     type:
-                      description: Ready, Reconciling, Stalled, Isolated, PodRemoved or, on a run, Finished.
+                      description: Ready, Reconciling, Stalled, Isolated, PodRemoved, and Suspended on a Sandbox or Finished
+                        on a run.
                       type: string
                     status:
                       description: Whether the condition holds.
@@ -1139,6 +1170,72 @@ spec:
                     - witnesses
                     type: object
                     description: The run and the deferred witnesses that spec.replayOf referred to.
+                  snapshot:
+                    properties:
+                      name:
+                        description: The name of the SandboxSnapshot.
+                        type: string
+                      digest:
+                        description: Its digest.
+                        type: string
+                      origin:
+                        properties:
+                          sandboxName:
+                            description: The Sandbox that it was taken of.
+                            type: string
+                          sandboxUID:
+                            description: That Sandbox's uid, which is the sandboxId of its AuditRecord.
+                            type: string
+                          image:
+                            type: string
+                            description: Its image. Unset for the built-in one.
+                          writableImagePaths:
+                            items:
+                              type: string
+                            type: array
+                            description: Its writableImagePaths.
+                          workingDir:
+                            description: The folder in which its commands started.
+                            type: string
+                          workspace:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                            description: Its workspace, without inline files and without the name of a Secret.
+                          workspaceDigest:
+                            type: string
+                            description: The digest of the workspace as it was first copied, before any edit.
+                          commit:
+                            type: string
+                            description: 'The commit that a diff is against: the one that was cloned, or else the last one
+                              that was pushed.'
+                          sourceBytes:
+                            description: How much of the writable folders came from the workspace and the image, and does
+                              not count as written.
+                            type: integer
+                            format: int64
+                          lineage:
+                            items:
+                              type: string
+                            type: array
+                            description: The digests of the snapshots that the Sandbox descends from, nearest first. At most
+                              32.
+                        required:
+                        - sandboxName
+                        - sandboxUID
+                        - workingDir
+                        type: object
+                        description: Where its files came from.
+                    required:
+                    - name
+                    - digest
+                    - origin
+                    type: object
+                    description: The snapshot that fromSnapshot referred to.
+                  sourceBytes:
+                    type: integer
+                    description: How much of the writable folders came from the workspace and the image, and does not count
+                      as written.
+                    format: int64
                   sandboxClass:
                     description: A copy of the class's spec at the start, without the warmPools of other namespaces.
                     type: object
@@ -1319,7 +1416,7 @@ spec:
                 description: Whether the sandbox started warm or cold, and why.
               podName:
                 type: string
-                description: The name of the pod. A resource never gets a second one.
+                description: The name of the pod. A Sandbox gets a new one when it is resumed, and a run never does.
               podUID:
                 type: string
                 description: The pod's uid. Set once the pod has been proven, and before user code starts.
@@ -1594,6 +1691,31 @@ spec:
                   type: object
                 type: array
                 description: One result for each setup step, with the same fields as `results`.
+              setupCache:
+                items:
+                  properties:
+                    name:
+                      description: The name of the setup step.
+                      type: string
+                    key:
+                      description: SHA-256 over all that the step, and each step before it, depends on.
+                      type: string
+                    reused:
+                      description: True if the step was not run, because its files came from the cache.
+                      type: boolean
+                    digest:
+                      type: string
+                      description: The digest of the cached result that was used, or that this run has stored.
+                    problem:
+                      type: string
+                      description: Why the cache could not be read or written. The step ran all the same.
+                  required:
+                  - name
+                  - key
+                  - reused
+                  type: object
+                type: array
+                description: One entry for each setup step that has `cache`.
               dodResults:
                 items:
                   properties:

@@ -88,17 +88,18 @@ async def _find_sandbox(target: KubeTarget, name: str | None, digest: str | None
 
 
 async def _freeze_or_read(sandbox: AsyncSandbox) -> Change:
-    """Freezes the edits. If the sandbox has ended or the caller may only read it, reads the last frozen change."""
+    """Freezes the edits. If the sandbox has no pod or the caller may only read it, reads the last frozen change."""
     try:
         return await sandbox.diff()
     except ClusterError as error:
         frozen = sandbox.status.change
-        if not (isinstance(error, SandboxEnded) or error.reason == "Forbidden"):
+        causes = {"Forbidden": "you may only read it", "Suspended": "it is suspended"}
+        if (why := "it has ended" if isinstance(error, SandboxEnded) else causes.get(error.reason)) is None:
             raise
-        why = "it has ended" if isinstance(error, SandboxEnded) else "you may only read it"
         if frozen is None:
             message = f"No change is frozen in {sandbox.name}, and you cannot freeze one, as {why}."
-            way_out = "" if isinstance(error, SandboxEnded) else " Its author runs `witnessbox diff`."
+            ways_out = {"Forbidden": " Its author runs `witnessbox diff`.", "Suspended": " Resume it first."}
+            way_out = ways_out.get(error.reason, "")
             raise NotFound(message + way_out, "NothingStaged") from None
         say(f"This is the change that was frozen at {frozen.frozen_at:%Y-%m-%dT%H:%M:%SZ}, as {why}.")
         return await sandbox.diff(frozen.digest)

@@ -31,6 +31,7 @@ class RunArguments:
     file: Path | None = None
     upload: Path | None = None
     no_workspace: bool = False
+    from_snapshot: str | None = None
     writable: list[str] = field(default_factory=list)
     image: str | None = None
     writable_image: list[str] = field(default_factory=list)
@@ -46,6 +47,7 @@ class RunArguments:
     allowed_commands: list[str] = field(default_factory=list)
     setup: list[str] = field(default_factory=list)
     setup_allow: list[str] = field(default_factory=list)
+    setup_cache: list[str] = field(default_factory=list)
     git: str | None = None
     git_secret: str | None = None
     git_history: Manifest = field(default_factory=dict)  # Further fields of workspace.git.
@@ -76,6 +78,7 @@ def build_run(arguments: RunArguments) -> tuple[Manifest, Path | None]:
 
     sandbox = _section(spec, "sandbox", dict)
     _put(sandbox, image=arguments.image, workingDir=arguments.workdir, sandboxClassName=arguments.class_name)
+    _put(sandbox, fromSnapshot=arguments.from_snapshot)
     if arguments.writable_image:
         _section(sandbox, "writableImagePaths", list).extend(arguments.writable_image)
     _put(spec, timeout=arguments.timeout)
@@ -85,7 +88,7 @@ def build_run(arguments: RunArguments) -> tuple[Manifest, Path | None]:
         _add_env(sandbox, entries)
     if arguments.allowed_commands:
         _section(sandbox, "allowedCommands", list).extend(arguments.allowed_commands)
-    _set_egress(spec, arguments)
+    _set_egress_and_setup(spec, arguments)
     _set_dod(spec, arguments)
     folder = _set_workspace(sandbox, arguments)
     _set_capsules(spec, arguments, folder)
@@ -118,6 +121,12 @@ def _set_workspace(sandbox: Manifest, arguments: RunArguments) -> Path | None:
         raise InputRefused("--git-secret is the credential for --git URL. Add that, or drop it.")
     if arguments.git_history and arguments.git is None:
         raise InputRefused("The --git-* options go with --git URL. Add that, or drop them.")
+    if "fromSnapshot" in sandbox:
+        if arguments.upload or arguments.no_workspace or arguments.git is not None:
+            raise InputRefused("The snapshot gives the workspace. Drop --git, --upload and --no-workspace.")
+        if arguments.writable:
+            _section(_section(sandbox, "workspace", dict), "writablePaths", list).extend(arguments.writable)
+        return None
     if arguments.git is not None:
         if arguments.upload or arguments.no_workspace:
             raise InputRefused("--git, --upload and --no-workspace each choose the workspace. Keep one.")
@@ -151,14 +160,17 @@ def _replace_source(sandbox: Manifest, source: str) -> Any:
     return sandbox["workspace"][source]
 
 
-def _set_egress(spec: Manifest, arguments: RunArguments) -> None:
+def _set_egress_and_setup(spec: Manifest, arguments: RunArguments) -> None:
     if arguments.allow:
         _section(spec["sandbox"], "egress", list).extend(_hosts(arguments.allow))
     if arguments.setup_allow and not arguments.setup:
         raise InputRefused("--setup-allow opens a host for --setup COMMAND. Add one, or use --allow.")
+    if arguments.setup_cache and not arguments.setup:
+        raise InputRefused("--setup-cache names the files that --setup COMMAND depends on. Add one, or drop it.")
     for command in arguments.setup:
         _section(spec, "setup", list).append(step := {"command": ["sh", "-c", command]})
-        _put(step, egress=_hosts(arguments.setup_allow))
+        cache = {"files": arguments.setup_cache} if arguments.setup_cache else None
+        _put(step, egress=_hosts(arguments.setup_allow), cache=cache)
 
 
 def _hosts(texts: list[str]) -> list[Manifest]:

@@ -62,7 +62,8 @@ async def _report_deletion(sandbox: AsyncSandbox) -> bool:
         reason = "" if error.reason == type(error).__name__ else f"{error.reason}: "
         say(f"ERROR  {reason}{error}")
         return False
-    print(f"Deleted {sandbox.name}.", flush=True)
+    kept = sandbox.manifest.get("status", {}).get("endSnapshot")
+    print(f"Deleted {sandbox.name}." + (f" Its snapshot is {kept}." if kept else ""), flush=True)
     return True
 
 

@@ -46,6 +46,7 @@ async def run(
         Path | None, option("--upload", metavar="DIR", panel="Sandbox", help="The workspace. Default: this folder.")
     ] = None,
     no_workspace: Annotated[bool, option("--no-workspace", panel="Sandbox", help="Upload nothing.")] = False,
+    from_snapshot: shared.FromSnapshot = None,
     writable: shared.Writable = None,
     image: shared.Image = None,
     writable_image: shared.WritableImage = None,
@@ -68,6 +69,10 @@ async def run(
     ] = None,
     setup_allow: Annotated[
         list[str] | None, option("--setup-allow", metavar="HOST[:PORT]", panel="Sandbox", help="For --setup alone.")
+    ] = None,
+    setup_cache: Annotated[
+        list[str] | None,
+        option("--setup-cache", metavar="FILE", panel="Sandbox", help="Cache --setup, which sees only this file."),
     ] = None,
     dod: Annotated[
         str | None, option("--dod", metavar="PHASE/CRITERION", panel="Output", help="Record the verdict for a gate.")
@@ -124,6 +129,7 @@ async def run(
         file=file,
         upload=upload,
         no_workspace=no_workspace,
+        from_snapshot=from_snapshot,
         writable=writable or [],
         image=image,
         writable_image=writable_image or [],
@@ -139,6 +145,7 @@ async def run(
         allowed_commands=allow_command or [],
         setup=setup or [],
         setup_allow=setup_allow or [],
+        setup_cache=setup_cache or [],
         git=git,
         git_secret=git_secret,
         git_history=git_history(git_depth, git_tags, git_fetch, git_submodules),

@@ -32,6 +32,7 @@ async def create(
     claim: Annotated[
         str | None, option("--claim", metavar="NAME", panel="Sandbox", help="Copy the workspace from this PVC.")
     ] = None,
+    from_snapshot: shared.FromSnapshot = None,
     git: shared.Git = None,
     git_secret: shared.GitSecret = None,
     git_depth: shared.GitDepth = None,
@@ -58,6 +59,12 @@ async def create(
         bool, option("--allow-surface-expansion", panel="Sandbox", help="Allow adding hosts and commands.")
     ] = False,
     ttl: Annotated[str | None, option("--ttl", metavar="DURATION", help="How long it lives. Default: 1h.")] = None,
+    idle_timeout: Annotated[
+        str | None, option("--idle-timeout", metavar="DURATION", help="Suspend it after this long unused.")
+    ] = None,
+    snapshot_on_end: Annotated[
+        bool, option("--snapshot-on-end", help="Keep its files when it ends, expires or is deleted.")
+    ] = False,
     output: shared.Shape = None,
 ) -> int:
     """Create a Sandbox, wait until it is proven, and print its name."""
@@ -71,7 +78,9 @@ async def create(
     git_options |= {"secret_name": git_secret, "push_branch": push_branch}
     if git is None and (git_secret, push_branch) != (None, None):
         raise typer.BadParameter("--git-secret and --push-branch go with --git URL.")
-    if sum(each is not None for each in (upload, claim, git)) not in ((1,) if writable else (0, 1)):
+    if sum(each is not None for each in (upload, claim, git)) not in (
+        (1,) if writable and not from_snapshot else (0, 1)
+    ):
         raise typer.BadParameter("A workspace has one source: --upload, --claim or --git. --writable needs one.")
     fields = {
         "name": name,
@@ -90,6 +99,9 @@ async def create(
         "allowed_commands": allow_command,
         "allow_surface_expansion": may_grow or None,
         "ttl": ttl,
+        "from_snapshot": from_snapshot,
+        "idle_timeout": idle_timeout,
+        "snapshot_on_end": snapshot_on_end or None,
     }
     return await sandboxes.create(invocation.target, fields, output)
 

@@ -51,6 +51,9 @@ WritableImage = Annotated[
 ]
 WorkingDir = Annotated[str | None, _sandbox_option("--workdir", metavar="PATH", help="Where commands start.")]
 ClassName = Annotated[str | None, _sandbox_option("--class", metavar="NAME", help="The SandboxClass.")]
+FromSnapshot = Annotated[
+    str | None, _sandbox_option("--from-snapshot", metavar="NAME", help="Start with the files of this snapshot.")
+]
 Memory = Annotated[str | None, _sandbox_option("--memory", metavar="SIZE", help="Memory limit, such as 1Gi.")]
 Cpu = Annotated[str | None, _sandbox_option("--cpu", metavar="CORES", help="Processor limit, such as 2 or 500m.")]
 Disk = Annotated[str | None, _sandbox_option("--disk", metavar="SIZE", help="Room in all writable folders.")]

@@ -98,8 +98,10 @@ async def read(sandbox: ResourceHandle[Sandbox], digest: str | None) -> Change:
         latest = f"The frozen one is {status.change.digest}." if status.change else "None is frozen."
         reason = Reason.DIGEST_MISMATCH if status.change else Reason.NOTHING_STAGED
         raise NotFound(f"{sandbox.name} holds no change {digest}. {latest} Its author runs `witnessbox diff`.", reason)
+    is_large = names.PATCH_NOTE_KEY in store.get("data", {})
     with failures_raised():
-        text = patch.unpack(base64.b64decode(store.get("binaryData", {}).get(names.PATCH_KEY, "")))
+        packed = store.get("binaryData", {}).get(names.PATCH_KEY, "")
+        text = await _from_the_store(sandbox, digest) if is_large else patch.unpack(base64.b64decode(packed))
         if patch.digest_of(text) != digest:
             raise InputRefused(
                 f"The stored patch does not match {digest}, so someone has replaced it. Do not approve it. "
@@ -108,9 +110,9 @@ async def read(sandbox: ResourceHandle[Sandbox], digest: str | None) -> Change:
             )
         files = [
             ChangedFile(each.path, each.action, each.added, each.removed, each.is_binary, objection(each))
-            for each in patch.parse(text)
+            for each in await asyncio.to_thread(patch.parse, text)
         ]
-    return Change(digest, files, text, commit_message.split(text)[0])
+    return Change(digest, files, text, patch.message_of(text))
 
 
 async def approve(sandbox: ResourceHandle[Sandbox], digest: str, seconds: float) -> Approval:
@@ -153,6 +155,18 @@ async def apply(
     except SandboxViolation as violation:
         raise ApprovalRefused(str(violation), violation.reason) from None
     return change
+
+
+async def _from_the_store(sandbox: ResourceHandle[Sandbox], digest: str) -> bytes:
+    from witnessbox.client.store.reader import expected_space
+    from witnessbox.policy.store import layout
+
+    reader = await expected_space(sandbox.connection)
+    text = b"".join([piece async for piece in reader.stream(layout.patch_stream(sandbox.uid, digest), 0)])
+    if patch.digest_of(text) != digest:
+        message = f"The store no longer has all of the change {digest}. Its author runs `witnessbox diff` again."
+        raise ClusterError(message, Reason.NOT_STORED)
+    return text
 
 
 async def _message_annotation(sandbox: ResourceHandle[Sandbox], message: str | None) -> dict[str, str | None]:

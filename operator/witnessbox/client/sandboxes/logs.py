@@ -8,6 +8,7 @@ from http import HTTPStatus
 
 from witnessbox.api import names
 from witnessbox.api.sandbox import Sandbox
+from witnessbox.api.status import ProcessOutput
 from witnessbox.client.errors import SandboxEnded, WitnessboxError, translated
 from witnessbox.client.transport.resource_handle import ResourceHandle
 from witnessbox.kube.api import ApiError
@@ -20,7 +21,7 @@ _POD_IS_GONE = (HTTPStatus.NOT_FOUND, HTTPStatus.BAD_REQUEST)
 async def read_logs(sandbox: ResourceHandle[Sandbox], *, follow: bool) -> AsyncGenerator[str]:
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
     with suppress(SandboxEnded), translated(sandbox.connection.api.server):
-        await sandbox.until(lambda resource: resource.status.pod_uid)
+        await sandbox.until(lambda resource: resource.status.started_at)
         try:
             async with aclosing(_pod_log(sandbox, follow)) as chunks:
                 async for chunk in chunks:
@@ -29,10 +30,13 @@ async def read_logs(sandbox: ResourceHandle[Sandbox], *, follow: bool) -> AsyncG
         except ApiError as error:
             if error.status not in _POD_IS_GONE:
                 raise
-    await sandbox.until_ended()
-    if result := sandbox.resource.status.result:
+    if not sandbox.resource.status.suspension:
+        await sandbox.until_ended()
+    status = sandbox.resource.status
+    has_earlier_output = bool(status.instance or status.suspension)
+    if result := status.result or (ProcessOutput() if has_earlier_output else None):
         kept, has_stored = (result.stdout or "") + (result.stderr or ""), False
-        if len(kept.encode()) != (result.stdout_bytes or 0) + (result.stderr_bytes or 0):
+        if has_earlier_output or len(kept.encode()) != (result.stdout_bytes or 0) + (result.stderr_bytes or 0):
             try:
                 async for data in _stored_log(sandbox):
                     has_stored = True
@@ -57,7 +61,8 @@ async def _stored_log(sandbox: ResourceHandle[Sandbox]) -> AsyncGenerator[bytes]
 async def _pod_log(sandbox: ResourceHandle[Sandbox], follow: bool) -> AsyncGenerator[bytes]:
     """Raises TimeoutError if the log goes silent when it should have ended. A running command may stay quiet."""
     connection = sandbox.connection
-    path = f"{PODS.path(connection.namespace, sandbox.resource.status.pod_name)}/log"
+    name = sandbox.resource.status.pod_name or pod_name(sandbox.name, sandbox.uid)  # Unset while it resumes.
+    path = f"{PODS.path(connection.namespace, name)}/log"
     chunks = connection.api.chunks(path, {"container": names.SANDBOX_CONTAINER, "follow": str(follow)})
     async with aclosing(chunks):
         while True:

@@ -12,16 +12,19 @@ from witnessbox.api.sandbox import Sandbox, SandboxStatus
 from witnessbox.api.status import ConditionType
 from witnessbox.client.errors import InputRefused
 from witnessbox.client.models import Usage
-from witnessbox.client.sandboxes import changes
+from witnessbox.client.sandboxes import changes, lives, snapshots
 from witnessbox.client.sandboxes.changes import Approval, Change
 from witnessbox.client.sandboxes.commands import AsyncCommands
 from witnessbox.client.sandboxes.files import AsyncFiles
 from witnessbox.client.sandboxes.logs import read_logs
 from witnessbox.client.sandboxes.port_forward import AsyncPortForward
+from witnessbox.client.sandboxes.snapshots import Snapshot
 from witnessbox.client.specs import Duration, Hosts, LocalPath, as_text, in_seconds, spec_fields
 from witnessbox.client.transport.resource_handle import ResourceHandle, request_stays
 from witnessbox.client.transport.tunnel import TunnelPool
 from witnessbox.wire.messages.commands import ReadUsage, Used
+
+_SETTLED = (Reason.RUNNING, Reason.SUSPENDED, Reason.IDLE)
 
 
 class AsyncSandbox:
@@ -97,6 +100,25 @@ class AsyncSandbox:
             message = f"The rest is in force, but the sandbox may not have {', '.join(withheld)}. See its class."
             raise InputRefused(message, Reason.LIMIT_EXCEEDED)
 
+    async def snapshot(
+        self, name: str | None = None, *, ttl: Duration | None = None, wait: Duration = "20m"
+    ) -> Snapshot:
+        """Save its files as a SandboxSnapshot, which outlives it. User code is stopped meanwhile, and then goes on."""
+        return await snapshots.take(self._handle, name, ttl, in_seconds(wait))
+
+    async def fork(self, count: int = 1, *, wait: Duration = "20m") -> "list[AsyncSandbox]":
+        """Start new Sandboxes with its spec and its present files, but not its processes. It goes on."""
+        return [AsyncSandbox(each, is_own=True) for each in await lives.fork(self._handle, count, in_seconds(wait))]
+
+    async def suspend(self, *, wait: Duration = "20m") -> None:
+        """Save its files and remove its pod, with all processes. Its ttl stands still. If that fails, it goes on."""
+        await lives.suspend(self._handle, in_seconds(wait))
+        await self._tunnels.close()
+
+    async def resume(self, *, wait: Duration = "20m") -> None:
+        """Bring a suspended sandbox back, in a new pod that is proven and has its files. One that runs is left so."""
+        await lives.resume(self._handle, in_seconds(wait))
+
     async def delete(self, *, wait: Duration | None = None) -> None:
         """End it and remove it, with its frozen changes. Its AuditRecord stays.
 
@@ -158,7 +180,7 @@ class AsyncSandbox:
 
         def is_in_force(resource: Sandbox) -> bool:
             ready = resource.status.condition(ConditionType.READY)
-            return resource.status.observed_generation >= generation and bool(ready and ready.reason == Reason.RUNNING)
+            return resource.status.observed_generation >= generation and bool(ready and ready.reason in _SETTLED)
 
         generation = self._handle.resource.metadata.generation
         with request_stays("The edit"):

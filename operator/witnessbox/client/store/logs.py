@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 
 from witnessbox.api.audit_record import AuditRecordSpec
 from witnessbox.api.reasons import Reason
+from witnessbox.api.stored import StoredStream
 from witnessbox.client.errors import ClusterError, NotFound
 from witnessbox.client.runs.live_output import LiveOutput
 from witnessbox.client.store.progress import POLL_SECONDS, RecordProgress, expired
@@ -73,12 +74,21 @@ async def _read(progress: RecordProgress, log: _Log, *, follow: bool) -> AsyncGe
     spec = await progress.until(lambda _: True) if follow else await progress.now()
     if spec is None:
         return
-    reader, witness = await expected_space(progress.connection), log.witness
+    reader, witness, lives = await expected_space(progress.connection), log.witness, spec.earlier_instances or []
+    for life in (each for each in lives if each.log):  # A Sandbox's command starts anew at each resume.
+        earlier = _Log(witness)
+        async for data in reader.stream(layout.log_stream(progress.name, life.ordinal), 0):
+            for piece in earlier.feed(data):
+                yield piece
+        _check_whole(progress.name, earlier, life.log, spec)
+    if lives and spec.children[0].deleted_at and not spec.stored_output:  # It has not run since.
+        return
+    stream = layout.log_stream(progress.name, lives[-1].ordinal + 1 if lives else 0)
     while True:
         # The record was read first. If it says that the upload is over, the store has all that it will get.
         is_last = progress.is_upload_over(spec) or not (follow or spec.end)
         with progress.riding_out_restarts(unless=is_last):
-            async for data in reader.stream(layout.log_stream(progress.name), log.size):
+            async for data in reader.stream(stream, log.size):
                 progress.note_progress()
                 for piece in log.feed(data):
                     yield piece
@@ -86,13 +96,12 @@ async def _read(progress: RecordProgress, log: _Log, *, follow: bool) -> AsyncGe
             break
         await asyncio.sleep(POLL_SECONDS)
         spec = await progress.recent() or spec
-    _check_whole(progress.name, log, spec)
+    _check_whole(progress.name, log, spec.stored_output.log if spec.stored_output else None, spec)
     if witness is not None and not log.has_found:
         raise NotFound(f"No step that has begun is named {witness}. There are: {', '.join(log.titles[:20]) or 'none'}.")
 
 
-def _check_whole(name: str, log: _Log, spec: AuditRecordSpec) -> None:
-    stored = spec.stored_output.log if spec.stored_output else None
+def _check_whole(name: str, log: _Log, stored: StoredStream | None, spec: AuditRecordSpec) -> None:
     if stored and stored.digest:
         if log.size < stored.size:
             raise expired(f"The log of {name}")

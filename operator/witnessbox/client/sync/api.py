@@ -25,6 +25,7 @@ from witnessbox.client.sandboxes.files import AsyncFiles
 from witnessbox.client.sandboxes.port_forward import AsyncPortForward
 from witnessbox.client.sandboxes.process import AsyncProcess
 from witnessbox.client.sandboxes.sandbox import AsyncSandbox
+from witnessbox.client.sandboxes.snapshots import AsyncSnapshots
 from witnessbox.client.specs import Duration, LocalPath, RunFields, SandboxFields
 from witnessbox.client.sync.portal import Blocking, block_on, blocking, iterate, submit
 
@@ -130,6 +131,9 @@ class Sandbox(Blocking[AsyncSandbox]):
     usage = blocking(AsyncSandbox.usage)
     extend = blocking(AsyncSandbox.extend)
     update = blocking(AsyncSandbox.update)
+    snapshot = blocking(AsyncSandbox.snapshot)
+    suspend = blocking(AsyncSandbox.suspend)
+    resume = blocking(AsyncSandbox.resume)
     delete = blocking(AsyncSandbox.delete)
     events = blocking(AsyncSandbox.events)
     diff = blocking(AsyncSandbox.diff)
@@ -163,6 +167,9 @@ class Sandbox(Blocking[AsyncSandbox]):
     def token(self) -> str | None:
         return self._inner.token
 
+    def fork(self, count: int = 1, *, wait: Duration = "20m") -> "list[Sandbox]":
+        return [Sandbox(each, self._client) for each in block_on(self._inner.fork(count, wait=wait))]
+
     def port_forward(self, port: int, *, local_port: int = 0, address: str = "127.0.0.1") -> PortForward:
         forward = block_on(self._inner.port_forward(port, local_port=local_port, address=address))
         return PortForward(forward, self._client)
@@ -183,6 +190,12 @@ class Sandboxes(Blocking[AsyncSandboxes]):
 
     def list(self, selector: str = "") -> builtins.list[Sandbox]:
         return [Sandbox(each, self._client) for each in block_on(self._inner.list(selector))]
+
+
+class Snapshots(Blocking[AsyncSnapshots]):
+    get = blocking(AsyncSnapshots.get)
+    delete = blocking(AsyncSnapshots.delete)
+    list = blocking(AsyncSnapshots.list)
 
 
 class Run(Blocking[AsyncRun]):
@@ -303,6 +316,7 @@ class Client(Blocking[AsyncClient]):
         super().__init__(inner, closer := _Closer(inner))
         self.namespace = inner.namespace
         self.sandboxes, self.runs = Sandboxes(inner.sandboxes, closer), Runs(inner.runs, closer)
+        self.snapshots = Snapshots(inner.snapshots, closer)
         self.checks, self.records = Checks(inner.checks, closer), Records(inner.records, closer)
 
     def __enter__(self) -> Self:

@@ -20,9 +20,10 @@ from witnessbox.api.reasons import Reason
 from witnessbox.client.errors import ClusterError, InputRefused, OutcomeUnknown, SandboxEnded, failures_raised
 from witnessbox.client.transport import pod_health
 from witnessbox.client.transport.resource_handle import ResourceHandle
+from witnessbox.client.transport.waking import until_reachable
 from witnessbox.wire.messages import commands
 from witnessbox.wire.messages.commands import CONNECTION_SECONDS, HEARTBEAT_SECONDS, READ_SECONDS, KeyedRequest
-from witnessbox.wire.messages.core import PROTOCOL_VERSION, Done, Hello, Message, Welcome
+from witnessbox.wire.messages.core import PROTOCOL_VERSION, Cause, Done, Failure, Hello, Message, Welcome
 from witnessbox.wire.shared.pod_layout import Listener
 from witnessbox.wire.transport.capabilities import needed_for, require
 from witnessbox.wire.transport.channel import expect
@@ -230,7 +231,11 @@ class TunnelPool:
                     return tunnel, await _resend(tunnel, request, time.monotonic() - first_sent_at)
                 first_sent_at = time.monotonic()
                 await tunnel.send(request)
-                return tunnel, await tunnel.receive()
+                if isinstance(reply := await tunnel.receive(), Failure) and reply.cause is Cause.SUSPENDED:
+                    first_sent_at = None  # The pod has not run it, so the next one may.
+                    await self._raise_if_ended()
+                    raise ConnectionResetError(reply.message)
+                return tunnel, reply
             except BaseException as error:
                 await tunnel.aclose()
                 if isinstance(error, _SilenceError):
@@ -268,7 +273,7 @@ class TunnelPool:
         """One attempt to connect. Raises ConnectionError for a fault that may pass."""
         tracked, token = self.tracked, await self.tracked.join()
         if not tracked.resource.status.pod_ip:
-            await tracked.until(lambda resource: resource.status.pod_ip)
+            await until_reachable(tracked)
         service = tracked.resource.status.gateway or ""
         route = f"/v1/namespaces/{tracked.connection.namespace}/{tracked.resource.plural}/{tracked.name}"
         try:

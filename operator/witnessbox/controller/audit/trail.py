@@ -10,10 +10,11 @@ from http import HTTPStatus
 
 from witnessbox.api.audit_record import AuditRecordSpec, RecordedEnd
 from witnessbox.api.dod import IsolationProof
+from witnessbox.api.instance import EarlierInstance
 from witnessbox.api.owner import Owner
 from witnessbox.api.reasons import Reason
 from witnessbox.api.status import AuditSummary, Phase
-from witnessbox.api.stored import StoredOutput
+from witnessbox.api.stored import StoredOutput, StoredStream
 from witnessbox.api.witness_run import Verdict
 from witnessbox.controller.audit.collector import Collection, EventCollector
 from witnessbox.controller.audit.record_writer import RecordWriter
@@ -80,6 +81,7 @@ class AuditTrail:
         self._log_subject = wet_runs.SUBJECT.get()
         self._lock = asyncio.Lock()
         self._collectors: dict[int, EventCollector] = {}  # By the ordinal of their instance.
+        self._noted: Manifest | None = None  # As `_facts`, for a resource that has no pod.
         self._writer: RecordWriter | None = None
         # The facts of the resource that the stored record reflects. The audit loop runs only while this is set.
         self._facts: Manifest | None = None
@@ -100,10 +102,19 @@ class AuditTrail:
     def is_current(self, owner: Owner) -> bool:
         return self._facts == record.facts(owner)
 
+    def has_noted(self, owner: Owner) -> bool:
+        return self._noted == record.facts(owner)
+
+    def has_retired(self, ordinal: int) -> bool:
+        return bool(self._writer and self.is_loaded and record.has_retired(self._writer.spec, ordinal))
+
+    def drop_instance(self, ordinal: int) -> None:
+        if dropped := self._collectors.pop(ordinal, None):
+            dropped.stop_listening()
+
     def add_instance(self, instance: PodInstance) -> None:
         """Collects this instance's events from now on. It replaces one with the same ordinal."""
-        if replaced := self._collectors.get(instance.id.ordinal):
-            replaced.stop_listening()
+        self.drop_instance(instance.id.ordinal)
         self._collectors[instance.id.ordinal] = EventCollector(instance, self._gateways, self.collect_soon)
         self._facts = None
 
@@ -196,6 +207,37 @@ class AuditTrail:
         async with self._lock:
             with self._unless_refused(owner):
                 await self._seal(owner)
+
+    async def retire(
+        self, owner: Owner, instance: EarlierInstance, finish_log: Callable[[], Awaitable[StoredStream | None]]
+    ) -> None:
+        """Stops user code, and stores the last events of an instance after which the Sandbox lives on.
+
+        Raises TerminalError if those show that its isolation was lost.
+        """
+        async with self._lock:
+            with _waiting_if_refused():
+                await self._stop_loops()
+                writer = await self._describe(owner)
+                if not record.has_retired(writer.spec, instance.ordinal):
+                    found = await self._collect(writer, seal=True)
+                    instance.log = await finish_log()
+                    writer.add_own(record.retire(writer.spec, instance))
+                    await writer.upload.send_rest()  # The sources are about to forget these events.
+                    await self._save(writer)
+                    await asyncio.gather(*(collector.release(each) for collector, each in found))
+                await asyncio.gather(*(collector.dismiss_gateways() for collector in self._collectors.values()))
+        if writer.spec.isolation_watch and writer.spec.isolation_watch.lost_at:
+            raise TerminalError(Reason.ISOLATION_LOST, "The pod was seen to be no longer isolated. See its record.")
+
+    async def note(self, owner: Owner) -> None:
+        """Brings the stored record up to a Sandbox that has no pod. No source of events is asked."""
+        async with self._lock:
+            with _waiting_if_refused():
+                writer = await self._describe(owner)
+                writer.add_own(record.note_pod_gone(writer.spec, timestamp()))
+                await self._save(writer)
+            self._noted = record.facts(owner)
 
     async def conclude(self, owner: Owner, attempts: full_proof.FullProof | None) -> None:
         """Stores the end. This comes before status, so that whoever sees a verdict can gate on its DoD result."""

@@ -46,6 +46,10 @@ class ClusterInfo:
         }
         return scope.model_copy(update=placement)
 
+    async def architecture(self, node: str) -> str | None:
+        found = await self._get(NODES.path(name=node))
+        return str(found.get("status", {}).get("nodeInfo", {}).get("architecture", "")) or None
+
     async def _get(self, path: str) -> Manifest:
         now = time.monotonic()
         self._answers = {key: known for key, known in self._answers.items() if now < known[0]}

@@ -10,6 +10,8 @@ from witnessbox.api.owner import Owner
 from witnessbox.api.reasons import Reason
 from witnessbox.api.sandbox import Sandbox
 from witnessbox.api.sandbox_class import SandboxClass
+from witnessbox.api.sandbox_snapshot import SandboxSnapshot
+from witnessbox.api.snapshot_origin import StartingSnapshot
 from witnessbox.api.status import FrozenPlan, LimitRangeBound
 from witnessbox.api.witness_run import ResolvedCheck, WitnessRun
 from witnessbox.controller.runtime.cache import Cache
@@ -24,8 +26,9 @@ from witnessbox.policy.errors import TerminalError
 from witnessbox.policy.lifecycle import required_checks
 from witnessbox.policy.lifecycle.quota import has_shared_quota
 from witnessbox.policy.planning.class_limits import check_requester
+from witnessbox.policy.planning.freezing import freeze
+from witnessbox.policy.planning.inheritance import starting_snapshot
 from witnessbox.policy.planning.limit_ranges import tightest_bounds
-from witnessbox.policy.planning.plan import freeze
 from witnessbox.policy.planning.spec_view import SpecView
 from witnessbox.policy.planning.uids import choose_uid, parse_range
 
@@ -70,7 +73,9 @@ class Planner:
         replay = await self._replay(owner.metadata.namespace, spec.replay_of) if spec.replay_of else None
         labels, bounds = namespace["metadata"].get("labels", {}), self.bounds_in(owner.metadata.namespace)
         is_shared = has_shared_quota(self._cache.quotas.in_namespace(owner.metadata.namespace))
-        frozen = freeze(owner, sandbox_class, labels, self._runner_image, 0, bounds, has_shared_quota=is_shared)
+        snapshot = await self._snapshot(owner.metadata.namespace, spec) if spec.from_snapshot else None
+        image = self._runner_image
+        frozen = freeze(owner, sandbox_class, labels, image, 0, bounds, has_shared_quota=is_shared, snapshot=snapshot)
         frozen.replay, frozen.key_id = replay, key_id
         return frozen, namespace["metadata"].get("annotations", {})
 
@@ -97,6 +102,10 @@ class Planner:
     async def _replay(self, namespace: str, name: str) -> Replay | None:
         found = await newest_record(self._api, namespace, name, f"{names.LEDGER_LABEL}=defers")
         return deferrals.to_replay(name, AuditRecord.model_validate(found) if found else None)
+
+    async def _snapshot(self, namespace: str, spec: SpecView) -> StartingSnapshot:
+        found = await self._api.find(self._cache.snapshots.kind.path(namespace, spec.from_snapshot))
+        return starting_snapshot(spec, namespace, SandboxSnapshot.model_validate(found) if found else None)
 
     async def _class_of(self, spec: SpecView) -> SandboxClass:
         found = await self._api.find(ours(SandboxClass.plural).path(name=spec.class_name))

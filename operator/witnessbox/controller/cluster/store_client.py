@@ -12,7 +12,7 @@ from witnessbox.kube.api import TRANSIENT_ERRORS, Api
 from witnessbox.kube.kinds import NAMESPACES
 from witnessbox.policy.store import protocol
 from witnessbox.policy.store.layout import Space
-from witnessbox.policy.store.protocol import StoreError, StoreStatus
+from witnessbox.policy.store.protocol import SpaceUsage, StoreError, StoreStatus
 from witnessbox.serving.keys import Keyring
 from witnessbox.serving.store_access import OPERATOR, Access, StoreConnection
 
@@ -86,6 +86,14 @@ class StoreClient:
 
     async def discard(self, space: Space, folder: str) -> None:
         await self._call("DELETE", f"spaces/{space}/objects", [("folder", folder)])
+
+    async def delete(self, space: Space, keys: Sequence[str]) -> None:
+        for start in range(0, len(keys), protocol.MAX_KEYS_PER_READ):
+            batch = keys[start : start + protocol.MAX_KEYS_PER_READ]
+            await self._call("DELETE", f"spaces/{space}/objects", [("key", key) for key in batch])
+
+    async def usage(self, space: Space) -> SpaceUsage:
+        return SpaceUsage.model_validate_json(await self._call("GET", f"spaces/{space}/usage"))
 
     async def _call(
         self, method: str, route: str, params: Sequence[tuple[str, str]] = (), body: bytes | None = None

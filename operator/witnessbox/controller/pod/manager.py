@@ -39,8 +39,7 @@ class PodManager:
         self._warnings = KubeletWarnings(api)
 
     def wanted(self, ref: ObjectRef, plan: Plan, keys: Keys) -> Manifest:
-        name = plan.frozen.warm_pod or ref.child_name
-        hashes = keys.hashes(ref.namespace, name)
+        hashes = keys.hashes(ref.namespace, plan.pod_name)
         return build_pod(plan, hashes, self._settings.priority_class, self._settings.runner_pull_policy)
 
     async def prepare_namespace(self, namespace: str) -> None:
@@ -106,8 +105,10 @@ def alteration(plan: Plan, wanted: Manifest, pod: Manifest) -> TerminalError | N
     """Returns how the pod differs from the one that was asked for."""
     if plan.frozen.warm_pod:
         wanted = {**wanted, "spec": {**wanted["spec"], "activeDeadlineSeconds": deadline_after_waiting(plan, pod)}}
+    status = plan.owner.status
+    has_passed = status.pod_uid or (status.instance and status.instance.pod_uid)
     try:
-        check_admitted(still_wanted(wanted, pod) if plan.owner.status.pod_uid else wanted, pod)
+        check_admitted(still_wanted(wanted, pod) if has_passed else wanted, pod)
     except TerminalError as error:
         return error.with_traceback(None)
     return None

@@ -37,10 +37,11 @@ _POD_IS_GONE = (Reason.POD_LOST, "The pod was gone before all of it was copied t
 class OutputUpload:
     """The pod keeps all of its output, so a new operator goes on where the store's copy ends."""
 
-    def __init__(self, ref: ObjectRef, space: OwnerSpace, wake: Callable[[], None]) -> None:
+    def __init__(self, ref: ObjectRef, space: OwnerSpace, wake: Callable[[], None], ordinal: int = 0) -> None:
         self.result: StoredOutput | None = None
         self._ref = ref
         self._space = space
+        self._log = layout.log_stream(ref.child_name, ordinal)
         self._wake = wake
         self._output = StoredOutput()
         self._task: asyncio.Task[None] | None = None
@@ -73,6 +74,15 @@ class OutputUpload:
             await asyncio.wait([self._task], timeout=_SETTLE_SECONDS)
         else:
             self._end()
+
+    async def finish_now(self) -> StoredOutput:
+        """As `finish`, for a pod that must go at once. Returns after about a second at most."""
+        await self.finish([], may_wait=False)
+        if self._task:
+            await asyncio.wait([self._task], timeout=_LAST_PIECE_SECONDS)
+        self._end()
+        assert self.result
+        return self.result
 
     def cancel(self) -> None:
         for each in (self._task, self._timer):
@@ -111,7 +121,7 @@ class OutputUpload:
                 await asyncio.sleep(_RETRY_SECONDS)
 
     async def _copy_log(self, client: PodClient, is_resumed: bool, stream: StoredStream) -> None:
-        name, space, linger = layout.log_stream(self._ref.child_name), await self._space.get(), _FIRST_LINGER
+        name, space, linger = self._log, await self._space.get(), _FIRST_LINGER
         if is_resumed and not stream.size:
             chunks = layout.chunks_from(0, await self._space.store.keys(space, name))
             stream.size = max((end for _, _, end in chunks), default=0)

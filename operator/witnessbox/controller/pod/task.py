@@ -10,6 +10,7 @@ from witnessbox.api.reasons import Reason
 from witnessbox.controller.pod.client import PodClient
 from witnessbox.policy.errors import Requeue, TerminalError
 from witnessbox.policy.lifecycle.observed import Work
+from witnessbox.policy.store.protocol import StoreError
 from witnessbox.wire.messages.core import Failed
 
 log = logging.getLogger(__name__)
@@ -53,6 +54,8 @@ class PodTask(Generic[T]):
             self.result, self.problem = await self._retry(work), None
         except Failed as error:
             self.problem = TerminalError.of(error.failure)
+        except StoreError as error:
+            self.problem = TerminalError(error.reason, error.message)
         except TerminalError as error:
             self.problem = error.with_traceback(None)
         except Exception as error:

@@ -7,6 +7,7 @@ from witnessbox.api import names
 from witnessbox.api.change_approval import ChangeApproval
 from witnessbox.api.owner import OWNER_KINDS
 from witnessbox.api.sandbox_class import SandboxClass
+from witnessbox.api.sandbox_snapshot import SandboxSnapshot
 from witnessbox.controller.runtime.kind_cache import Index, KindCache
 from witnessbox.controller.runtime.object_ref import ObjectRef
 from witnessbox.kube.api import Manifest
@@ -31,6 +32,7 @@ class Cache:
         self.classes = KindCache(ours(SandboxClass.plural))
         self.approvals = KindCache(ours(ChangeApproval.plural))
         self.checks = KindCache(CHECKS)
+        self.snapshots = KindCache(ours(SandboxSnapshot.plural))
 
         self.pods_by_owner = Index(self.pods, lambda pod: pod["metadata"]["labels"][names.SANDBOX_LABEL])
         self.approvals_by_sandbox = Index(
@@ -41,7 +43,8 @@ class Cache:
     @property
     def kind_caches(self) -> list[KindCache]:
         namespace_rules = self.policies, self.quotas, self.limit_ranges
-        return [*self.owners.values(), self.pods, *namespace_rules, self.classes, self.approvals, self.checks]
+        requests = self.approvals, self.checks, self.snapshots
+        return [*self.owners.values(), self.pods, *namespace_rules, self.classes, *requests]
 
     def owner(self, ref: ObjectRef) -> Manifest | None:
         """Returns the resource if it is cached, which for a large one is only in part."""
@@ -77,6 +80,7 @@ def _trim_owner(owner: Manifest) -> Manifest:
         "status": {
             "phase": status.get("phase"),
             "audit": status.get("audit"),
+            **({"suspension": {"stage": status["suspension"]["stage"]}} if "suspension" in status else {}),
             "plan": {"uid": _planned_uid(owner)},
             "approvals": [{"reason": each.get("reason")} for each in status.get("approvals", [])[-1:]],
         },

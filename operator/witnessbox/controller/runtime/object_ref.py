@@ -7,7 +7,7 @@ from typing import Any
 from witnessbox.api import names
 from witnessbox.api.owner import OWNER_KINDS, Owner
 from witnessbox.kube.kinds import ours
-from witnessbox.policy.pod_name import pod_name
+from witnessbox.policy.pod_name import is_pod_name, pod_name
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class ObjectRef:
         uid = pod_metadata.get("labels", {}).get(names.SANDBOX_LABEL, "")
         kind = next((kind for kind in OWNER_KINDS if kind.kind == kind_name), None)
         was_warm = names.POOL_LABEL in pod_metadata.get("labels", {}) and uid != names.NOT_ADOPTED
-        if kind is None or not name or not (was_warm or pod_metadata["name"] == pod_name(name, uid)):
+        if kind is None or not name or not (was_warm or is_pod_name(pod_metadata["name"], name, uid)):
             return None
         return cls(kind, pod_metadata["namespace"], name, uid)
 
@@ -38,7 +38,7 @@ class ObjectRef:
 
     @property
     def child_name(self) -> str:
-        """The name of its AuditRecord, and of its pod unless that came from a pool."""
+        """The name of its AuditRecord, and of its first pod unless that came from a pool."""
         return pod_name(self.name, self.uid)
 
     def __str__(self) -> str:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from witnessbox.api.owner import Owner
+from witnessbox.api.sandbox import Sandbox
 from witnessbox.controller.pod.instance import PodInstance
 from witnessbox.controller.runtime.object_ref import ObjectRef
 from witnessbox.controller.workload.services import Services
@@ -14,7 +15,9 @@ from witnessbox.policy.errors import Requeue, TerminalError
 from witnessbox.policy.lifecycle.observed import Work
 from witnessbox.policy.lifecycle.workload import Workload, workload_of
 from witnessbox.policy.planning.plan import Plan
+from witnessbox.policy.pod_name import pod_name
 from witnessbox.serving.keys import Keys
+from witnessbox.wire.messages.core import Proxy, ProxyScope
 
 
 @dataclass
@@ -66,8 +69,14 @@ class Context:
 
     @property
     def pod_name(self) -> str:
-        status = self.owner.status
-        return status.pod_name or (status.plan and status.plan.warm_pod) or self.ref.child_name
+        status, ref = self.owner.status, self.ref
+        named = status.pod_name or (status.plan and status.plan.warm_pod)
+        return named or pod_name(ref.name, ref.uid, self.instance.id.ordinal)
+
+    @property
+    def sandbox(self) -> Sandbox:
+        assert isinstance(self.owner, Sandbox)
+        return self.owner
 
     @property
     def live_pod(self) -> Manifest:
@@ -79,6 +88,16 @@ class Context:
         """The pod that the plan calls for. It may be used only once warm or cold has been decided."""
         return self.services.pods.wanted(self.ref, self.plan, self.keys)
 
-    def forget_wanted_pod(self) -> None:
-        """Has `wanted_pod` built again, after a change to the plan."""
-        vars(self).pop("wanted_pod", None)
+    def proxy(self, scope: ProxyScope) -> Proxy:
+        return self.services.gateways.proxy(self.instance.id.sandbox_id, scope, self.keys)
+
+    def forget_plan(self) -> None:
+        """Has `plan` and `wanted_pod` built again, after a change to the plan in status."""
+        for name in ("plan", "wanted_pod"):
+            vars(self).pop(name, None)
+
+    async def follow_instance(self) -> None:
+        """Goes on with the instance that status names now, of whose pod nothing is known."""
+        await self.state.follow_instance(self.owner.status.instance)
+        self.removal, self.pod, self.read_back, self.are_policies_confirmed = Work.DUE, None, None, False
+        self.forget_plan()

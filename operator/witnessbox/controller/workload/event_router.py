@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from witnessbox.api.owner import Owner
+from witnessbox.api.sandbox import Sandbox
 from witnessbox.controller.runtime.cache import Cache
 from witnessbox.controller.runtime.object_ref import ObjectRef
 from witnessbox.controller.workload.state import ReconcileState
@@ -19,6 +20,7 @@ class EventRouter:
         for kind, owners in cache.owners.items():
             owners.listeners.append(partial(self._on_owner, kind))
         cache.pods.listeners.append(self._on_pod)
+        cache.snapshots.listeners.append(self._on_snapshot)
         cache.policies.listeners.append(lambda _, policy, __: self.wake_all(policy["metadata"]["namespace"]))
 
     def wake(self, ref: ObjectRef) -> None:
@@ -68,11 +70,18 @@ class EventRouter:
         elif not state.lock.locked():
             self.enqueue(ref)
 
+    def _on_snapshot(self, _old: Manifest | None, snapshot: Manifest, _is_gone: bool) -> None:
+        """A Sandbox that has ended keeps its pod for the snapshot that it asked for."""
+        sandbox = self._cache.owners[Sandbox].get(snapshot["metadata"]["namespace"], snapshot["spec"]["sandboxName"])
+        state = self.states.get(ObjectRef.to(Sandbox, sandbox["metadata"])) if sandbox else None
+        if state and state.awaited_snapshot:
+            state.wake()
+
     def _on_pod(self, old: Manifest | None, pod: Manifest, is_gone: bool) -> None:
         if (ref := ObjectRef.to_owner_of(pod["metadata"])) is None:
             return
         state = self.states.get(ref)
-        if state and (cause := pod_status.termination(pod)):
+        if state and (cause := pod_status.termination(pod, state.instance.restarts)):
             state.terminations.setdefault(pod["metadata"]["name"], cause)
         if is_gone:
             if state:

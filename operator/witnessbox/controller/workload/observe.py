@@ -1,21 +1,29 @@
 """Gathers the facts for `next_action` from the cache, the pod instance and the audit trail. It makes no request."""
 
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import UTC, datetime
 
+from witnessbox.api.instance import SuspensionStage
+from witnessbox.api.sandbox import Sandbox
 from witnessbox.api.sandbox_class import Limits
+from witnessbox.api.sandbox_snapshot import SandboxSnapshot
+from witnessbox.api.witness_run import WitnessRun
 from witnessbox.builders.pod import pod_labels
 from witnessbox.controller.pod import manager
 from witnessbox.controller.pod.client import PodClient
 from witnessbox.controller.pod.grants import EgressTerms
+from witnessbox.controller.pod.instance import PodInstance
 from witnessbox.controller.pod.task import state_of
 from witnessbox.controller.workload.context import Context
 from witnessbox.kube.api import Manifest
 from witnessbox.policy.errors import TerminalError
-from witnessbox.policy.lifecycle import pod_requests, pod_status, transitions
+from witnessbox.policy.lifecycle import pod_requests, pod_status, suspension, transitions
 from witnessbox.policy.lifecycle.observed import Observed, PodState, Work
 from witnessbox.policy.lifecycle.proof import needs_full_proof, needs_network_guard
 from witnessbox.policy.planning.plan import Plan
+from witnessbox.policy.planning.spec_view import SpecView
+from witnessbox.policy.snapshots import setup_cache, wishes
+from witnessbox.serving.keys import Keys
 from witnessbox.wire.messages.core import Guard, ProxyScope
 from witnessbox.wire.messages.proof import Observation
 
@@ -37,7 +45,18 @@ def observe(context: Context, now: datetime) -> Observed:
         return observed
     observed = _with_resource(observed, context)
     if observed.has_ended:
-        return replace(_with_pod_state(observed, context), output=_output(context))
+        observed = _with_pod_state(observed, context)
+        _reach_stopping_pod(context)
+        # The container that replaces a killed one serves the artifacts.
+        has_supervisor = PodClient.after_start(context.owner.status, context.pod, _keys(context)) is not None
+        termination = None if has_supervisor else observed.termination
+        return replace(observed, termination=termination, output=_output(context), end_snapshot=_end_snapshot(context))
+    if observed.suspension is SuspensionStage.STOPPED:
+        return replace(observed, is_record_current=state.trail.has_noted(context.owner))
+    if observed.suspension is SuspensionStage.STOPPING:
+        observed = _with_pod_state(observed, context)
+        _reach_stopping_pod(context)
+        return replace(observed, is_instance_retired=state.trail.has_retired(context.instance.id.ordinal))
     if not observed.is_planned or observed.is_key_retired or isinstance(context.error, TerminalError):
         return observed
     observed = _with_pod(_with_pod_state(observed, context), context)
@@ -58,23 +77,23 @@ def report_pod(context: Context, now: datetime) -> None:
             observations = [opened if each.guard is Guard.NETWORK else each for each in observations]
         transitions.observe_guards(owner, observations, now, proven=is_proven)
         transitions.observe_pod(owner, proof)
-        if is_proven:
+        if is_proven and owner.status.instance is None:  # An upload comes before the start. A later instance has none.
             transitions.open_to_clients(owner, instance.client.address)
-    if instance.filling and instance.filling.result and context.plan.workspace:
-        transitions.set_workspace(owner, instance.filling.result)
+    if instance.filling and instance.filling.result:
+        transitions.set_workspace(context.plan, instance.filling.result)
     transitions.record(owner, instance.progress)
 
 
 def egress_terms(plan: Plan, pod: Manifest) -> EgressTerms:
     ranges = (plan.sandbox_class.limits or Limits()).private_ranges or []
-    backstop = plan.owner.metadata.creation_timestamp + timedelta(seconds=plan.longest_life)
     address = pod["status"].get("podIP", "")  # A pod that has stopped may have lost it.
-    return EgressTerms(address, pod_requests.egress_now(plan), ranges, backstop, pod["metadata"]["name"])
+    return EgressTerms(address, pod_requests.egress_now(plan), ranges, plan.latest_end, pod["metadata"]["name"])
 
 
 def _with_resource(observed: Observed, context: Context) -> Observed:
     owner, workload, trail = context.owner, context.workload, context.state.trail
-    status, keys = owner.status, context.services.keyring.for_plan(owner.status.plan)
+    status, keys = owner.status, _keys(context)
+    stage = status.suspension.stage if status.suspension else None
     if not status.ended:
         if trail.summary:
             transitions.set_audit(owner, trail.summary)
@@ -90,7 +109,10 @@ def _with_resource(observed: Observed, context: Context) -> Observed:
         is_pod_chosen=status.start is not None,
         is_key_retired=status.plan is not None and keys is None,
         expires_at=status.expires_at,
-        is_started=status.pod_uid is not None,
+        is_started=status.pod_uid is not None and stage is None,
+        suspension=stage,
+        wants_pod=stage is None or wishes.wants_pod(context.sandbox),
+        is_restarting=bool(status.instance and status.instance.pod_uid),
         has_ended=status.ended,
         is_end_stored=context.writer.is_end_stored,
         artifacts_held_until=workload.artifacts_held_until,
@@ -103,21 +125,45 @@ def _with_resource(observed: Observed, context: Context) -> Observed:
     )
 
 
+def _keys(context: Context) -> Keys | None:
+    return context.services.keyring.for_plan(context.owner.status.plan)
+
+
+def _reach_stopping_pod(context: Context) -> None:
+    """Status no longer has the address of a pod that is being suspended, and its last events must still be taken."""
+    if context.owner.status.suspension and context.instance.client is None:
+        context.instance.client = PodClient.after_start(context.owner.status, context.pod, _keys(context))
+
+
 def _with_pod_state(observed: Observed, context: Context) -> Observed:
     name = context.pod_name
     context.pod = pod = context.services.cache.pods.get(context.ref.namespace, name) or context.looked_up.get(name)
     if pod is None:
         return replace(observed, pod=PodState.ABSENT if name in context.looked_up else PodState.UNKNOWN)
     # A pod that has run user code stays RUNNING here. If its containers have stopped, the termination says so.
-    is_running = observed.is_started or pod_status.has_started(pod)
+    restarts = context.instance.restarts
+    is_running = observed.is_started or pod_status.has_started(pod, restarts)
     pod_state = PodState.RUNNING if is_running else PodState.STARTING
     node_fault = context.services.nodes.fault(pod["spec"].get("nodeName"))
-    return replace(observed, pod=pod_state, termination=pod_status.termination(pod), node_fault=node_fault)
+    observed = replace(
+        observed, pod=pod_state, termination=pod_status.termination(pod, restarts), node_fault=node_fault
+    )
+    is_killed = observed.is_started and observed.termination and pod_status.restart_after_kill(pod, restarts)
+    return _with_killed_container(observed, context) if is_killed else observed
+
+
+def _with_killed_container(observed: Observed, context: Context) -> Observed:
+    owner = context.owner
+    if isinstance(owner, Sandbox):  # Its own command was killed too, and that is its end.
+        return replace(observed, may_restart=not context.plan.command and suspension.has_lives_left(owner))
+    has_artifacts = SpecView.of(owner).artifact_paths and context.instance.client
+    return replace(observed, recovery=state_of(context.instance.recovering)) if has_artifacts else observed
 
 
 def _with_pod(observed: Observed, context: Context) -> Observed:
     services, owner, pod, namespace = context.services, context.owner, context.pod, context.ref.namespace
-    known_uid = owner.status.pod_uid or context.instance.pod_uid
+    instance = owner.status.instance
+    known_uid = owner.status.pod_uid or (instance and instance.pod_uid) or context.instance.pod_uid
     is_replaced = pod is not None and known_uid not in (None, pod["metadata"]["uid"])
     if is_replaced or (observed.had_pod and observed.pod is PodState.ABSENT):
         return replace(observed, pod_fault=context.state.terminations.get(context.pod_name) or pod_status.gone())
@@ -155,7 +201,7 @@ def _with_preparation(observed: Observed, context: Context) -> Observed:
         proof_failure=proof.failure(plan.required_guards) if proof else None,
         full_proof=full_proof,
         is_full_proof_judged=full_proof is Work.DONE and trail.judged is attempts,
-        fill=state_of(instance.filling) if plan.needs_filling else Work.DONE,
+        fill=state_of(instance.filling) if pod_requests.needs_files(plan) else Work.DONE,
         fill_needs_egress=ProxyScope.WORKSPACE in terms.rules,
         pod_problem=instance.problem,
         is_record_current=bool(terms.rules or needs_full_proof(plan)) and trail.is_current(context.owner),
@@ -168,9 +214,9 @@ def _with_running_work(observed: Observed, context: Context) -> Observed:
     is_step_cleared = instance.cleared_steps > context.workload.setup_steps_passed
     # Ready tells the user that an edit is in force, so an edited egress must be confirmed like a closed one.
     was_edited = (status.egress or None) != plan.frozen.egress
-    request = context.workload.change_request(plan)
+    request, owner = context.workload.change_request(plan), context.owner
     return replace(
-        observed,
+        _with_suspension(observed, owner, instance) if isinstance(owner, Sandbox) else _with_cache(observed, context),
         pod_problem=instance.problem,
         is_record_current=context.state.trail.is_current(context.owner),
         egress=instance.registration.state(egress_terms(plan, context.live_pod)),
@@ -183,9 +229,47 @@ def _with_running_work(observed: Observed, context: Context) -> Observed:
     )
 
 
+def _with_suspension(observed: Observed, sandbox: Sandbox, instance: PodInstance) -> Observed:
+    request, refusal = wishes.request_id(sandbox), instance.refusal
+    is_watched = instance.idle_since_request == request
+    is_idle = is_watched and state_of(instance.idling) is Work.DONE
+    is_refused = refusal is not None and refusal.request == request
+    is_put_off = refusal is not None and is_refused and datetime.now(UTC) < refusal.until
+    is_wanted = wishes.wants_suspension(sandbox, is_idle=is_idle) and not is_put_off
+    return replace(
+        observed,
+        is_held_back=bool(sandbox.spec.suspended) and not is_refused,
+        must_watch_idleness=bool(sandbox.spec.idle_timeout) and not is_watched,
+        saving=state_of(instance.saving) if is_wanted else None,
+        may_be_paused=instance.may_be_paused,
+    )
+
+
+def _with_cache(observed: Observed, context: Context) -> Observed:
+    run, instance = context.owner, context.instance
+    assert isinstance(run, WitnessRun)
+    if setup_cache.next_task(run, context.workload.setup_steps_passed, instance.shown_step) is None:
+        return observed
+    # The supervisor reads the capsules before it says what it will run, and needs the workspace for that.
+    return replace(observed, cache=state_of(instance.caching) if run.status.setup else Work.UNDER_WAY)
+
+
+def _end_snapshot(context: Context) -> Work:
+    owner, awaited = context.owner, context.state.awaited_snapshot
+    if not (isinstance(owner, Sandbox) and owner.status.end_snapshot and context.writer.has_finalizer):
+        return Work.DONE
+    if awaited is None:
+        return Work.DUE
+    found = context.services.cache.snapshots.get(context.ref.namespace, owner.status.end_snapshot)
+    if found is None or found["metadata"]["uid"] != awaited:
+        return Work.DONE
+    return Work.DONE if SandboxSnapshot.model_validate(found).status.ended else Work.UNDER_WAY
+
+
 def _output(context: Context) -> Work:
     upload, is_owed = context.state.upload, context.writer.has_finalizer and not context.state.trail.output
-    if not (is_owed and (upload.has_begun or context.workload.has_log)):
+    # The log of an instance that was suspended is in the record with that instance.
+    if context.owner.status.suspension or not (is_owed and (upload.has_begun or context.workload.has_log)):
         return Work.DONE
     return Work.UNDER_WAY if upload.is_finishing and upload.result is None else Work.DUE
 

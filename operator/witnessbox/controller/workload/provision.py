@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 
 from witnessbox.api.reasons import Reason
+from witnessbox.api.sandbox import Sandbox
 from witnessbox.api.status import FrozenPlan
 from witnessbox.api.witness_run import DryRunResult, WitnessRun
 from witnessbox.builders.placement import avoiding
@@ -12,7 +13,7 @@ from witnessbox.controller.pod import manager
 from witnessbox.controller.workload.context import Context
 from witnessbox.policy.audit.recorded_plan import recorded_plan
 from witnessbox.policy.errors import TerminalError
-from witnessbox.policy.lifecycle import transitions
+from witnessbox.policy.lifecycle import suspension, transitions
 from witnessbox.policy.lifecycle.next_action import STARTING_UP
 from witnessbox.policy.lifecycle.proof import needs_network_guard
 from witnessbox.policy.planning.plan import Plan
@@ -36,6 +37,9 @@ async def plan(context: Context) -> None:
     frozen, annotations = planning.result()
     if await services.store.is_audit_full(context.ref.namespace):
         raise TerminalError(Reason.AUDIT_UNAVAILABLE, AUDIT_BUDGET_USED)
+    will_suspend = isinstance(owner, Sandbox) and (owner.spec.suspended or owner.spec.idle_timeout)
+    if will_suspend and not services.store.is_durable:
+        raise suspension.NOT_DURABLE.with_traceback(None)
     transitions.set_deadline(Plan.of(owner, frozen))  # First, so that it also holds while no user id is free.
     frozen.uid = services.user_ids.reserve(context.ref.uid, annotations)
     transitions.set_plan(owner, frozen)
@@ -88,7 +92,7 @@ async def create_pod(context: Context) -> None:
     bounds = context.services.planner.bounds_in(context.ref.namespace)
     if bounds != (context.plan.frozen.limit_ranges or []):  # They changed, as while the resource waited for quota.
         transitions.refit(context.plan, bounds)
-        context.forget_wanted_pod()
+        context.forget_plan()
         await context.writer.save()  # The pod is read back against the plan, also after a crash.
     context.quota_revision = context.services.cache.quotas.revision(context.ref.namespace)
     wanted = avoiding(context.wanted_pod, context.services.nodes.suspects())

@@ -2,16 +2,18 @@
 
 import logging
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from witnessbox.api import names
 from witnessbox.api.reasons import Reason
+from witnessbox.api.sandbox import Sandbox
 from witnessbox.controller import metrics
 from witnessbox.controller.cluster.waitlist import USER_ID
 from witnessbox.controller.pod.manager import size_of
 from witnessbox.controller.runtime.cache import is_partial
 from witnessbox.controller.runtime.object_ref import ObjectRef
-from witnessbox.controller.workload import execution, finalize, provision
+from witnessbox.controller.workload import caching, execution, finalize, provision, staged_changes, suspending
 from witnessbox.controller.workload.context import Context
 from witnessbox.controller.workload.event_router import EventRouter
 from witnessbox.controller.workload.observe import observe
@@ -19,8 +21,8 @@ from witnessbox.controller.workload.services import Services
 from witnessbox.controller.workload.state import ReconcileState
 from witnessbox.controller.workload.status_writer import StatusWriter
 from witnessbox.policy.errors import Requeue, TerminalError
-from witnessbox.policy.lifecycle import transitions
-from witnessbox.policy.lifecycle.actions import Fail, Idle, Serve, Step, TimeOut, Wait
+from witnessbox.policy.lifecycle import suspension, transitions
+from witnessbox.policy.lifecycle.actions import Fail, GiveUpResuming, Idle, Serve, Sleep, Step, TimeOut, Wait
 from witnessbox.policy.lifecycle.next_action import next_action
 from witnessbox.policy.lifecycle.observed import stage_of
 from witnessbox.policy.lifecycle.quota import QuotaWait
@@ -30,7 +32,8 @@ from witnessbox.serving import wet_runs
 log = logging.getLogger(__name__)
 
 _RESYNC_SECONDS = 60
-_MOST_ACTIONS = 50  # A start takes about fifteen, so more means a bug, which must not keep a worker for ever.
+# A start takes about fifteen, and a cached setup step ten. More means a bug, which must not keep a worker for ever.
+_MOST_ACTIONS = 300
 
 _STEPS: dict[Step, Callable[[Context], Awaitable[None]]] = {
     Step.PLAN: provision.plan,
@@ -53,12 +56,25 @@ _STEPS: dict[Step, Callable[[Context], Awaitable[None]]] = {
     Step.RESTRICT_COMMANDS: execution.restrict_commands,
     Step.CLEAR_STEP: execution.clear_step,
     Step.FOLLOW: execution.follow,
-    Step.REQUEST_CHANGE: execution.request_change,
-    Step.STORE_CHANGE: execution.store_change,
+    Step.REQUEST_CHANGE: staged_changes.request_change,
+    Step.STORE_CHANGE: staged_changes.store_change,
+    Step.USE_CACHE: caching.use_cache,
+    Step.NOTE_CACHE: caching.note_cache,
+    Step.WATCH_IDLENESS: suspending.watch_idleness,
+    Step.SAVE_FILES: suspending.save_files,
+    Step.SUSPEND: suspending.suspend,
+    Step.UNPAUSE: suspending.unpause,
+    Step.RETIRE_INSTANCE: suspending.retire_instance,
+    Step.DISCARD_POD: suspending.discard_pod,
+    Step.NOTE_IN_RECORD: suspending.note_in_record,
+    Step.RESUME: suspending.resume,
+    Step.RESTART: suspending.restart,
+    Step.RECOVER_ARTIFACTS: finalize.recover_artifacts,
     Step.FINISH: finalize.finish,
     Step.RECORD_END: finalize.record_end,
     Step.STORE_END: finalize.store_end,
     Step.STORE_OUTPUT: finalize.store_output,
+    Step.ASK_FOR_SNAPSHOT: finalize.ask_for_snapshot,
     Step.REMOVE_POD: finalize.remove_pod,
 }
 
@@ -117,7 +133,7 @@ class Reconciler:
         return StatusWriter(ref.kind, found, services.api, services.cache, services.events)
 
     async def _advance(self, context: Context) -> float | None:
-        self._begin(context)
+        await self._begin(context)
         for _ in range(_MOST_ACTIONS):
             now = datetime.now(UTC)
             observed = observe(context, now)
@@ -138,7 +154,9 @@ class Reconciler:
                         await finalize.fail(context, error)
                     case TimeOut(waiting_for):
                         finalize.time_out(context, waiting_for)
-                    case Wait() | Serve():
+                    case GiveUpResuming(error):
+                        await suspending.give_up(context, error)
+                    case Wait() | Serve() | Sleep():
                         return await self._rest(context, action, now)
                     case Idle(seconds):
                         return seconds
@@ -146,20 +164,26 @@ class Reconciler:
                 context.error = error.with_traceback(None)
         raise RuntimeError(f"{_MOST_ACTIONS} actions led to no rest, and the last was {name}")
 
-    def _begin(self, context: Context) -> None:
+    async def _begin(self, context: Context) -> None:
         # A deleted resource may have been a wet run, so its debug logs stay off.
         context.state.log_subject.is_wet_run |= context.stored is None or is_wet_run(context.owner)
+        if context.stored:
+            await context.state.follow_instance(context.owner.status.instance)
         if context.stored and not context.owner.status.ended:
             context.error = context.writer.unreadable
             if context.owner.status.plan and not context.error:
                 transitions.follow_spec(context.plan, self._services.gateways.service)
 
-    async def _rest(self, context: Context, action: Wait | Serve, now: datetime) -> float | None:
+    async def _rest(self, context: Context, action: Wait | Serve | Sleep, now: datetime) -> float | None:
         owner, waitlist = context.owner, self._services.waitlist
         cause = action.cause if isinstance(action, Wait) else None
         if isinstance(action, Wait):
             transitions.wait(owner, action.cause, now)
+        elif isinstance(action, Sleep):
+            suspension.rest(context.sandbox, context.plan, now)
         else:
+            if isinstance(owner, Sandbox) and (retry_after := suspending.report_refusal(context, now)):
+                action = replace(action, seconds=min(retry_after, action.seconds or retry_after))
             transitions.run(owner, context.plan, context.live_pod["metadata"]["uid"], now, action.warning)
         is_in_line = isinstance(cause, QuotaWait) or (cause and cause.reason is Reason.QUOTA_EXCEEDED)
         if cause and is_in_line and owner.status.start is not None:

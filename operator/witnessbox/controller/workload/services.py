@@ -20,6 +20,7 @@ from witnessbox.controller.runtime.cache import Cache
 from witnessbox.controller.runtime.events import Events
 from witnessbox.controller.runtime.workqueue import WorkQueue
 from witnessbox.controller.settings import Settings
+from witnessbox.controller.snapshot.vault import Vault
 from witnessbox.kube.api import Api
 from witnessbox.serving.keys import Keyring
 
@@ -33,6 +34,7 @@ class Services:
     keyring: Keyring
     gateways: Gateways
     store: StoreClient
+    vault: Vault
     archiver: Archiver
     admission: AdmissionPolicy
     cluster_info: ClusterInfo

@@ -173,7 +173,8 @@ class ProxyConnection:
                 self._host = authorise.normalise_host(line.host)
             except Refusal as refusal:
                 defect = defect or refusal
-        if caller := authorise.authenticate(head, self._context.keyring.all):
+        caller = authorise.authenticate(head, self._context.keyring.all)
+        if caller and not self._context.registry.is_anothers_address(self.peer, caller.sandbox_id):
             self._entry, self._scope, self._caller = await self._live_entry(caller.sandbox_id), caller.scope, caller
         if defect or not line:
             raise defect or Refusal(Decision.MALFORMED_REQUEST, "send CONNECT HOST:PORT, or a whole http:// URL.")

@@ -5,6 +5,7 @@ from typing import Any
 from witnessbox.api import names
 from witnessbox.api.audit_event import AuditEvent
 from witnessbox.api.audit_record import AuditRecordSpec, Child, EventSource, RecordedEnd, RecordOwner
+from witnessbox.api.instance import EarlierInstance
 from witnessbox.api.owner import Owner
 from witnessbox.api.reasons import Reason, is_refusal
 from witnessbox.api.status import AuditSummary, ConditionType, Phase
@@ -85,12 +86,13 @@ def describe(record: AuditRecordSpec, owner: Owner, now: str) -> list[AuditEvent
     if status.guards or not record.guards:  # The record is written first, so after a crash it can be ahead.
         record.guards, record.scope = status.guards, status.scope
     record.expires_at = status.expires_at.isoformat().replace("+00:00", "Z") if status.expires_at else None
-    # The record names another pod if that one was adopted, and was lost before status named it.
     if status.pod_name and status.pod_name not in [each.name for each in record.children[:1]]:
         shared = [Child(kind=kind, name=names.NAMESPACE_OBJECT) for kind in ("NetworkPolicy", "ResourceQuota")]
-        record.children = [Child(kind="Pod", name=status.pod_name), *shared]
+        # The record also names a pod that was adopted, and was lost before status named it. That one is replaced.
+        earlier = [each for each in record.children if each.deleted_at]
+        record.children = [Child(kind="Pod", name=status.pod_name), *shared, *earlier]
         events += _note(record, Action.CREATED, "Pod", status.pod_name, now)
-    if record.children:
+    if record.children and (status.pod_uid or status.instance is None):
         record.children[0].uid = status.pod_uid
     record.wet_run = record.wet_run or is_wet_run(owner) or None
     for action, reason, subject in workload_of(owner).describe(record):
@@ -124,15 +126,29 @@ def conclude(record: AuditRecordSpec, owner: Owner | None, now: str) -> None:
 def close(record: AuditRecordSpec, now: str) -> list[AuditEvent]:
     """Closes the record once the pod is gone, and returns the event that says so."""
     record.closed_at = now
-    if not record.children:
+    return note_pod_gone(record, now)
+
+
+def has_retired(record: AuditRecordSpec, ordinal: int) -> bool:
+    return any(each.ordinal == ordinal for each in record.earlier_instances or ())
+
+
+def retire(record: AuditRecordSpec, instance: EarlierInstance) -> list[AuditEvent]:
+    """Notes the end of one life of a Sandbox that lives on. Every source of it that could be sealed must have been."""
+    record.earlier_instances = [*(record.earlier_instances or ()), instance]
+    return _note(record, Action.CHANGED, instance.reason, instance.snapshot or instance.pod or "", instance.ended_at)
+
+
+def note_pod_gone(record: AuditRecordSpec, now: str) -> list[AuditEvent]:
+    if not record.children or record.children[0].deleted_at:
         return []
     record.children[0].deleted_at = now
     return _note(record, Action.DELETED, "Pod", record.children[0].name, now)
 
 
 def has_stopped_user_code(record: AuditRecordSpec) -> bool:
-    """Whether every supervisor has sealed its events, which it does only once it has killed all user code."""
-    return bool(supervisors := _supervisors(record)) and all(each.sealed for each in supervisors)
+    """Whether the last supervisor has sealed its events, which it does only once it has killed all user code."""
+    return any(each.sealed for each in _supervisors(record)[-1:])
 
 
 def was_refused(record: AuditRecordSpec) -> bool:
@@ -175,7 +191,7 @@ def _supervisors(record: AuditRecordSpec) -> list[EventSource]:
 
 
 def _was_proven(record: AuditRecordSpec) -> bool:
-    return bool(record.children and record.children[0].uid)
+    return any(each.uid for each in record.children)
 
 
 def _end(record: AuditRecordSpec, owner: Owner | None) -> RecordedEnd:

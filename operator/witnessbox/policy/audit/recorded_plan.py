@@ -30,6 +30,7 @@ def recorded_plan(plan: Plan, image_digest: str | None) -> Manifest:
         "resources": plan.frozen.resources.to_json(),
         "env": [_replace_with_digests(variable.to_json()) for variable in plan.env],
         "workspace": workspace and {**workspace, **(copy.to_json() if copy else {})},
+        "snapshot": _lineage(plan),
         "volumes": plan.claims_by_mount,
         "egress": [rule.to_json() for rule in plan.frozen.egress or ()],
     }
@@ -63,6 +64,15 @@ def without_values(spec: Manifest) -> Manifest:
     if "files" in (workspace := sandbox.get("workspace", {})):
         workspace["files"] = len(workspace["files"])
     return spec
+
+
+def _lineage(plan: Plan) -> Manifest | None:
+    if (snapshot := plan.frozen.snapshot) is None:
+        return None
+    origin = snapshot.origin.model_dump(
+        by_alias=True, include={"sandbox_name", "sandbox_uid", "lineage"}, exclude_none=True
+    )
+    return {"name": snapshot.name, "digest": snapshot.digest, **origin}
 
 
 def _replace_with_digests(fields: Manifest) -> Manifest:

@@ -10,7 +10,7 @@ from witnessbox.api.status import LimitRangeBound
 from witnessbox.api.witness_run import WitnessRun, WitnessRunSpec, WitnessRunStatus
 from witnessbox.policy.checks.definition import Check, Manifest, names_of, naming
 from witnessbox.policy.errors import TerminalError
-from witnessbox.policy.planning.plan import freeze
+from witnessbox.policy.planning.freezing import freeze
 
 
 def class_name_of(check: Check) -> str:

@@ -31,10 +31,23 @@ class Step(Enum):
     FOLLOW = auto()
     REQUEST_CHANGE = auto()
     STORE_CHANGE = auto()
+    USE_CACHE = auto()  # Look up, save or prepare a cached setup step.
+    NOTE_CACHE = auto()
+    WATCH_IDLENESS = auto()
+    SAVE_FILES = auto()  # Stop user code, and take the snapshot for a suspension.
+    SUSPEND = auto()  # The compare-and-swap after which the snapshot is the sandbox.
+    UNPAUSE = auto()  # Let user code go on, after a suspension that failed or is no longer wanted.
+    RETIRE_INSTANCE = auto()  # Take its last events, and note its end in the record.
+    DISCARD_POD = auto()
+    NOTE_IN_RECORD = auto()  # Edits and approvals, while there is no pod.
+    RESUME = auto()
+    RESTART = auto()  # Go on as the next instance, in the container that replaces a killed one.
+    RECOVER_ARTIFACTS = auto()  # From the container that replaces a run's.
     FINISH = auto()
     RECORD_END = auto()  # Into the record, and then into status.
     STORE_END = auto()  # Into status alone.
     STORE_OUTPUT = auto()  # The rest of the log, and the artifacts.
+    ASK_FOR_SNAPSHOT = auto()  # For snapshotOnEnd.
     REMOVE_POD = auto()
     RELEASE = auto()  # Close the record, and remove the finalizer.
 
@@ -49,7 +62,12 @@ class TimeOut:
     waiting_for: Requeue | None = None
 
 
-# Each of these three ends the reconcile. The next one comes after `seconds`, or sooner if something changes.
+@dataclass(frozen=True)
+class GiveUpResuming:
+    error: TerminalError | None = None  # None if the sandbox should be suspended after all.
+
+
+# Each of these four ends the reconcile. The next one comes after `seconds`, or sooner if something changes.
 
 
 @dataclass(frozen=True)
@@ -69,10 +87,17 @@ class Serve:
 
 
 @dataclass(frozen=True)
+class Sleep:
+    """Say in status that it is suspended."""
+
+    seconds: float | None = None
+
+
+@dataclass(frozen=True)
 class Idle:
     """Leave status as it is."""
 
     seconds: float
 
 
-Action = Step | Fail | TimeOut | Wait | Serve | Idle
+Action = Step | Fail | TimeOut | GiveUpResuming | Wait | Serve | Sleep | Idle

@@ -56,10 +56,11 @@ def consume(approval: ChangeApproval, sandbox: Sandbox | None, now: datetime) ->
         uid=approval.metadata.uid,
         approver=spec.approver,
         digest=spec.change_digest,
+        config_map=status.change.config_map,
         phase=ApprovalPhase.APPLYING,
         reason=Reason.APPLYING,
         message=ON_ITS_WAY,
-        base_commit=_head_of(sandbox),
+        base_commit=head_of(sandbox),
     )
     if required := approvers_of(sandbox).required_checks:
         entry.reason, entry.message = Reason.CHECKING, f"The change must first pass: {', '.join(required)}."
@@ -74,13 +75,13 @@ def entry_of(approval: ChangeApproval, sandbox: Sandbox | None) -> ConsumedAppro
 
 def applying(sandbox: Sandbox) -> ConsumedApproval | None:
     """The approval whose change may now be written to the source."""
-    entry = _unfinished(sandbox)
+    entry = unfinished(sandbox)
     return entry if entry and entry.reason == Reason.APPLYING else None
 
 
 def checking(sandbox: Sandbox) -> ConsumedApproval | None:
     """The approval that waits for its required checks."""
-    entry = _unfinished(sandbox)
+    entry = unfinished(sandbox)
     return entry if entry and entry.reason == Reason.CHECKING else None
 
 
@@ -89,7 +90,7 @@ def interrupt(sandbox: Sandbox) -> None:
     if entry := checking(sandbox):
         message = "The sandbox ended before the required checks did, and only its pod can push. Give it a longer ttl."
         fail(entry, TerminalError(Reason.SANDBOX_NOT_READY, message))
-    elif entry := _unfinished(sandbox):
+    elif entry := unfinished(sandbox):
         fail(entry, INTERRUPTED)
 
 
@@ -121,17 +122,17 @@ def report(
     approval: ChangeApproval, phase: ApprovalPhase, reason: str, message: str, now: datetime, commit: str | None = None
 ) -> None:
     status, generation = approval.status, approval.metadata.generation
-    unfinished = ConditionType.RECONCILING if phase is ApprovalPhase.APPLYING else ConditionType.STALLED
-    state = ConditionType.READY if phase.is_success else unfinished
+    not_ready = ConditionType.RECONCILING if phase is ApprovalPhase.APPLYING else ConditionType.STALLED
+    state = ConditionType.READY if phase.is_success else not_ready
     status.phase, status.commit, status.observed_generation = phase, commit, generation
     status.conditions = kstatus(status.conditions, state, reason, message, generation, now)
 
 
-def _unfinished(sandbox: Sandbox) -> ConsumedApproval | None:
+def unfinished(sandbox: Sandbox) -> ConsumedApproval | None:
     return next((entry for entry in sandbox.status.approvals or () if entry.phase is ApprovalPhase.APPLYING), None)
 
 
-def _head_of(sandbox: Sandbox) -> str | None:
+def head_of(sandbox: Sandbox) -> str | None:
     """The commit that the next change is made on: the last one that was pushed, or else the one that was cloned."""
     pushed = [entry.commit for entry in sandbox.status.approvals or () if entry.commit]
     cloned = sandbox.status.workspace.commit if sandbox.status.workspace else None

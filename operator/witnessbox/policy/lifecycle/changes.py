@@ -37,7 +37,9 @@ def next_request(sandbox: Sandbox, plan: Plan) -> ChangeRequest | None:
         return ChangeRequest(reset, sandbox, value, refusal)
     if value := _unanswered(sandbox, names.FREEZE_ANNOTATION, status.last_freeze):
         message = sandbox.metadata.annotations.get(names.MESSAGE_ANNOTATION, "")
-        freeze = Freeze(f"{value}/{baseline}", status.change.digest if status.change else "", message)
+        freeze = Freeze(
+            f"{value}/{baseline}", status.change.digest if status.change else "", message, may_be_large=True
+        )
         return ChangeRequest(freeze, sandbox, value, refusal or _no_author(sandbox))
     return None
 
@@ -54,9 +56,14 @@ def settle(request: ChangeRequest, answer: Message | TerminalError, now: datetim
     else:
         status.change = _frozen_change(sandbox, answer, now) if isinstance(answer, Frozen) and answer.counts else None
         _answer(request, Answer(request=request.annotation))
-    needed = {entry.digest for entry in status.approvals or () if entry.phase.is_success}
-    needed |= {status.change.digest} if status.change else set()
-    return before.config_map if before and before.digest not in needed else None
+    return before.config_map if before and before.config_map not in map(status.patch_store, _kept(sandbox)) else None
+
+
+def _kept(sandbox: Sandbox) -> set[str]:
+    """Returns the digests of the patches that can still be read: the frozen one, and those that were approved."""
+    status = sandbox.status
+    approved = {entry.digest for entry in status.approvals or () if entry.phase.is_success}
+    return approved | ({status.change.digest} if status.change else set())
 
 
 def _settle_apply(sandbox: Sandbox, entry: ConsumedApproval, answer: Message | TerminalError) -> None:
@@ -88,6 +95,12 @@ def _apply(sandbox: Sandbox, entry: ConsumedApproval) -> Apply:
     return Apply(entry.uid, entry.digest, commit_message, requester, entry.approver)
 
 
+def has_unanswered(sandbox: Sandbox) -> bool:
+    """Whether a freeze or a reset waits for its answer."""
+    answers = {names.RESET_ANNOTATION: sandbox.status.last_reset, names.FREEZE_ANNOTATION: sandbox.status.last_freeze}
+    return any(_unanswered(sandbox, *each) for each in answers.items())
+
+
 def _unanswered(sandbox: Sandbox, annotation: str, last: Answer | None) -> str | None:
     value = sandbox.metadata.annotations.get(annotation, "")[: names.MAX_REQUEST_LENGTH]
     return value if value and not (last and last.request == value) else None
@@ -116,7 +129,8 @@ def _frozen_change(sandbox: Sandbox, frozen: Frozen, now: datetime) -> FrozenCha
     return FrozenChange.model_validate(
         {
             "digest": frozen.digest,
-            "configMap": sandbox.status.patch_store(frozen.digest),
+            "configMap": sandbox.status.new_patch_store(frozen.digest),
+            "storedBytes": None if frozen.data else frozen.size,
             "actions": sorted(frozen.counts),
             "files": sum(frozen.counts.values()),
             "paths": frozen.paths,

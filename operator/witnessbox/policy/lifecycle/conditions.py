@@ -17,14 +17,17 @@ ISOLATION_FAULTS = (
 )
 
 
-def enter_phase(owner: Owner, phase: Phase, reason: Reason, message: str, now: datetime, *, ready: bool) -> None:
-    status = owner.status
+def enter_phase(
+    owner: Owner, phase: Phase, reason: Reason, message: str, now: datetime, *, ready: bool, is_stalled: bool = False
+) -> None:
+    """`is_stalled` is for a resource that has not ended, and that waits for its user."""
+    status, is_stalled = owner.status, is_stalled or phase.is_final
     status.phase, status.observed_generation = phase, owner.metadata.generation
     if phase.is_final:
         status.finished_at, status.pod_ip = now.replace(microsecond=0), None
     set_condition(owner, ConditionType.READY, ready, reason, message, now)
-    set_condition(owner, ConditionType.RECONCILING, not ready and not phase.is_final, reason, message, now)
-    set_condition(owner, ConditionType.STALLED, not ready and phase.is_final, reason, message, now)
+    set_condition(owner, ConditionType.RECONCILING, not ready and not is_stalled, reason, message, now)
+    set_condition(owner, ConditionType.STALLED, not ready and is_stalled, reason, message, now)
     isolated = status.condition(ConditionType.ISOLATED)
     if reason in ISOLATION_FAULTS:
         set_condition(owner, ConditionType.ISOLATED, False, reason, message, now)

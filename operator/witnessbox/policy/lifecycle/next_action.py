@@ -3,11 +3,13 @@
 from dataclasses import replace
 from datetime import datetime, timedelta
 
+from witnessbox.api.instance import SuspensionStage
 from witnessbox.api.reasons import Reason
 from witnessbox.policy.errors import Requeue, TerminalError
-from witnessbox.policy.lifecycle.actions import Action, Fail, Idle, Serve, Step, TimeOut, Wait
+from witnessbox.policy.lifecycle.actions import Action, Fail, GiveUpResuming, Idle, Serve, Sleep, Step, TimeOut, Wait
 from witnessbox.policy.lifecycle.observed import Observed, PodState, Stage, Work, stage_of
 from witnessbox.policy.lifecycle.pod_status import STARTING
+from witnessbox.policy.lifecycle.suspension import SUSPENDING
 
 PROOF_LASTS = timedelta(seconds=5)  # An upload can take half an hour, and user code must follow a recent proof.
 LAST_APPLY = timedelta(seconds=30)  # How long a deletion waits for a change that is being applied.
@@ -31,7 +33,17 @@ def next_action(observed: Observed, now: datetime) -> Action:
     if stage is Stage.DRAINING:
         return _drain(observed, now)
     action = _interruption(observed, now) or _ADVANCE[stage](observed, now)
-    return _limit_wait(observed, _blame_node(observed, action), now) if isinstance(action, Wait | Serve) else action
+    if isinstance(action, Fail) and _keeps_its_snapshot(observed, action.error):
+        return GiveUpResuming(action.error)
+    if isinstance(action, Wait | Serve):
+        action = _blame_node(observed, action)
+    return _limit_wait(observed, action, now) if isinstance(action, Wait | Serve | Sleep) else action
+
+
+def _keeps_its_snapshot(observed: Observed, error: TerminalError) -> bool:
+    """Whatever goes wrong with the new pod of a resume, the files are still whole in the store."""
+    is_final = error.reason in (Reason.DELETED, Reason.UNINSTALLED) or error is observed.recorded_end
+    return observed.suspension is SuspensionStage.RESUMING and not is_final
 
 
 def _interruption(observed: Observed, now: datetime) -> Action | None:
@@ -53,6 +65,10 @@ def _interruption(observed: Observed, now: datetime) -> Action | None:
             return Step.LOAD_RECORD
         if observed.recorded_end:  # The record's sources are sealed, so it would miss what the code does.
             return Fail(observed.recorded_end)
+    if observed.suspension in (SuspensionStage.STOPPING, SuspensionStage.STOPPED):
+        return None
+    if observed.suspension and not observed.wants_pod:
+        return GiveUpResuming()
     if observed.is_key_retired:
         message = "An administrator retired the key that its pod has. Start a new one."
         return Fail(TerminalError(Reason.KEY_RETIRED, message))
@@ -69,7 +85,7 @@ def _pod_interruption(observed: Observed) -> Action | None:
     if observed.has_finished:  # Before the termination, as the results are whole even if the pod has stopped since.
         return Step.FINISH
     if observed.termination:
-        return Fail(observed.termination)
+        return _after_termination(observed, observed.termination)
     if isinstance(observed.pod_problem, TerminalError):
         return Fail(observed.pod_problem)
     if observed.admission_problem and not observed.is_started and (observed.is_pod_chosen or observed.is_dry_run):
@@ -78,6 +94,14 @@ def _pod_interruption(observed: Observed) -> Action | None:
         )
         return Wait(Requeue(Reason.ADMISSION_POLICY_MISSING, message))
     return None
+
+
+def _after_termination(observed: Observed, cause: TerminalError) -> Action:
+    if observed.may_restart:
+        return Step.RESTART
+    if observed.recovery is Work.DUE:
+        return Step.RECOVER_ARTIFACTS
+    return Idle(_REMOVAL_CHECK_SECONDS) if observed.recovery is Work.UNDER_WAY else Fail(cause)
 
 
 def _plan(observed: Observed, _now: datetime) -> Action:
@@ -90,7 +114,7 @@ def _provision(observed: Observed, _now: datetime) -> Action:
     if not observed.is_record_open:  # No pod is made that would go unrecorded.
         return Step.OPEN_RECORD
     if observed.pod is PodState.STARTING:
-        return Step.DIAGNOSE_POD
+        return Wait(STARTING_UP) if observed.is_restarting else Step.DIAGNOSE_POD
     if observed.quota_wait:
         return Wait(observed.quota_wait)
     if observed.pod is PodState.UNKNOWN:  # Look first, because even a create that conflicts is charged to the quota.
@@ -127,12 +151,17 @@ def _run(observed: Observed, _now: datetime) -> Action:
         return Step.RESTRICT_COMMANDS
     # The results and the deadline must not wait for a record that is refused, or for a silent gateway. Only at the
     # start, when the record has just been written, is following left to the step that clears the work.
-    if not observed.is_followed and (observed.is_step_cleared or not observed.is_record_current):
+    is_step_waiting = observed.is_held_back or observed.cache is not None
+    if not observed.is_followed and (observed.is_step_cleared or is_step_waiting or not observed.is_record_current):
         return Step.FOLLOW
     if step := _register(observed):
         return step
     is_egress_in_doubt = observed.must_confirm_egress and observed.egress is not Work.DONE
-    if not (observed.is_step_cleared or is_egress_in_doubt):
+    if observed.cache in (Work.DUE, Work.DONE):
+        return Step.USE_CACHE if observed.cache is Work.DUE else Step.NOTE_CACHE
+    if observed.may_be_paused and observed.saving is None:
+        return Step.UNPAUSE
+    if not (observed.is_step_cleared or is_egress_in_doubt or is_step_waiting):
         return Step.CLEAR_STEP
     if not observed.is_followed:
         return Step.FOLLOW
@@ -144,7 +173,26 @@ def _run(observed: Observed, _now: datetime) -> Action:
         return Step.STORE_CHANGE
     if observed.change is Work.DUE and (observed.egress is Work.DONE or not observed.is_applying_change):
         return Step.REQUEST_CHANGE  # An approved change may be pushed, which needs its egress.
-    return Serve()
+    if observed.saving is not None:
+        return {Work.DUE: Step.SAVE_FILES, Work.DONE: Step.SUSPEND}.get(observed.saving) or Wait(SUSPENDING)
+    return Step.WATCH_IDLENESS if observed.must_watch_idleness else Serve()
+
+
+def _suspend(observed: Observed, _now: datetime) -> Action:
+    if not observed.is_instance_retired:
+        return Step.FIND_POD if observed.pod is PodState.UNKNOWN else Step.RETIRE_INSTANCE
+    if observed.removal is Work.DUE:
+        return Step.DISCARD_POD
+    # A pod on a node that is cut off may still run, so the next one waits until Kubernetes has removed it.
+    fault = observed.node_fault
+    cause = fault.wait_for_removal if fault and fault.is_down else SUSPENDING
+    return Wait(Requeue(cause.reason, cause.message, _REMOVAL_CHECK_SECONDS))
+
+
+def _sleep(observed: Observed, _now: datetime) -> Action:
+    if not observed.is_record_current:
+        return Step.NOTE_IN_RECORD
+    return Step.RESUME if observed.wants_pod else Sleep()
 
 
 def _drain(observed: Observed, now: datetime) -> Action:
@@ -153,6 +201,10 @@ def _drain(observed: Observed, now: datetime) -> Action:
     if observed.output is Work.DUE:
         return Step.FIND_POD if observed.pod is PodState.UNKNOWN else Step.STORE_OUTPUT
     if observed.output is Work.UNDER_WAY:  # The upload gives up by itself.
+        return Idle(_REMOVAL_CHECK_SECONDS)
+    if observed.end_snapshot is Work.DUE:
+        return Step.FIND_POD if observed.pod is PodState.UNKNOWN else Step.ASK_FOR_SNAPSHOT
+    if observed.end_snapshot is Work.UNDER_WAY:
         return Idle(_REMOVAL_CHECK_SECONDS)
     if observed.artifacts_held_until and now < observed.artifacts_held_until and not observed.is_uninstalling:
         if observed.pod is PodState.UNKNOWN:
@@ -188,7 +240,7 @@ def _blame_node(observed: Observed, action: Wait | Serve) -> Wait | Serve:
     return Wait(observed.node_fault.wait) if action.cause.reason in _WAITS_FOR_THE_POD else action
 
 
-def _limit_wait(observed: Observed, action: Wait | Serve, now: datetime) -> Action:
+def _limit_wait(observed: Observed, action: Wait | Serve | Sleep, now: datetime) -> Action:
     """Gives a wait its length, or ends the resource if its time is up."""
     cause = action.cause if isinstance(action, Wait) else None
     deadline = observed.expires_at
@@ -214,4 +266,6 @@ _ADVANCE = {
     Stage.PROVING: _prove,
     Stage.FILLING: _fill,
     Stage.RUNNING: _run,
+    Stage.SUSPENDING: _suspend,
+    Stage.SUSPENDED: _sleep,
 }

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum, StrEnum, auto
 
+from witnessbox.api.instance import SuspensionStage
 from witnessbox.policy.errors import Requeue, TerminalError
 from witnessbox.policy.node_status import NodeFault
 
@@ -14,6 +15,8 @@ class Stage(StrEnum):
     PROVING = "Proving"  # The guards are observed from inside the pod.
     FILLING = "Filling"  # The workspace arrives. The stage ends when the pod's uid is stored in status.
     RUNNING = "Running"  # User code may run.
+    SUSPENDING = "Suspending"  # The store has the files. The instance is ended, and its pod removed.
+    SUSPENDED = "Suspended"  # No pod is left. A resume begins again at Planning.
     DRAINING = "Draining"  # The resource has ended or is deleted. Its end is stored, and its pod removed.
     GONE = "Gone"  # No pod is left. The record is closed, and the finalizer released.
 
@@ -57,6 +60,16 @@ class Observed:
     is_end_stored: bool = False
     output: Work = Work.DONE  # After the end: whether the store has the log and the artifacts, or cannot get them.
     artifacts_held_until: datetime | None = None
+    end_snapshot: Work = Work.DONE
+
+    # Its suspension.
+    suspension: SuspensionStage | None = None
+    wants_pod: bool = True  # False while it should be, or stay, suspended.
+    is_held_back: bool = False  # The spec says `suspended`, so it has a pod only to be filled or to apply a change.
+    must_watch_idleness: bool = False
+    saving: Work | None = None  # The snapshot for a suspension, if one is wanted.
+    may_be_paused: bool = False
+    is_instance_retired: bool = False
 
     # Its AuditRecord.
     is_record_loaded: bool = False
@@ -74,6 +87,9 @@ class Observed:
     pod: PodState = PodState.UNKNOWN
     pod_fault: TerminalError | None = None  # The pod is missing, or is not the one that was asked for.
     termination: TerminalError | None = None  # Why the pod's containers have stopped.
+    may_restart: bool = False  # The Sandbox can go on in the container that replaces the killed one.
+    recovery: Work = Work.DONE  # Of the artifacts of a run whose container was killed.
+    is_restarting: bool = False
     node_fault: NodeFault | None = None
     removal: Work = Work.DUE
 
@@ -89,6 +105,7 @@ class Observed:
     are_commands_restricted: bool = False
     is_step_cleared: bool = False  # The supervisor was told that it may go on to the present step.
     is_followed: bool = False  # Its results are being received, and it knows the present deadline.
+    cache: Work | None = None  # What must be done about the setup cache before the next step.
     has_finished: bool = False
     is_applying_change: bool = False
     change: Work | None = None  # An apply, reset or freeze that status has no answer to yet.
@@ -101,6 +118,8 @@ class Observed:
 def stage_of(observed: Observed) -> Stage:
     if observed.has_ended or not observed.exists:
         return Stage.GONE if observed.removal is Work.DONE else Stage.DRAINING
+    if observed.suspension in (SuspensionStage.STOPPING, SuspensionStage.STOPPED):
+        return Stage.SUSPENDING if observed.suspension is SuspensionStage.STOPPING else Stage.SUSPENDED
     if observed.is_started:
         return Stage.RUNNING
     if not (observed.is_planned and (observed.is_pod_chosen or observed.is_dry_run)):

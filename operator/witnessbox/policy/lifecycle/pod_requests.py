@@ -10,6 +10,7 @@ from witnessbox.policy.lifecycle.workload import workload_of
 from witnessbox.policy.network import egress
 from witnessbox.policy.planning.plan import Plan
 from witnessbox.policy.planning.spec_view import SpecView
+from witnessbox.policy.snapshots.contents import snapshot_to_open
 from witnessbox.wire.messages.core import Allow, Clone, Fill, Proxy, ProxyScope, Rule, Source, Start, Trusted
 from witnessbox.wire.messages.proof import Confine
 from witnessbox.wire.shared import pod_layout
@@ -42,16 +43,20 @@ def is_allowed_as_in_status(sent: Allow | None, owner: Owner) -> bool:
     return sent is not None and sent == replace(allow(owner), generation=sent.generation)
 
 
+def needs_files(plan: Plan) -> bool:
+    """Whether the present instance must get its files before it starts. After a restart they are in place."""
+    return bool(snapshot_to_open(plan) or (plan.needs_filling and not plan.inherits_files))
+
+
 def fill(plan: Plan, proxy: Proxy) -> Fill | None:
     if not plan.needs_filling:
         return None
     workspace = plan.workspace or Workspace(files={})
-    source = next(source for source in Source if source in workspace.to_json())
+    source, files = Source(workspace.source or ""), {} if plan.inherits_files else workspace.files or {}
     clone = _clone(workspace.git, proxy) if workspace.git else None
-    order = Fill(source, plan.scratch_bytes, workspace.files or {}, clone, plan.staged_paths, plan.writable_paths)
-    order.image_copies = plan.staged_image_copies
-    if plan.frozen.prepared:
-        order.folder = f"{pod_layout.WORK_VOLUME}/{pod_layout.WORK_TREE}"
+    order = Fill(source, plan.scratch_bytes, files, clone, plan.staged_paths, plan.writable_paths)
+    order.image_copies, order.folder = plan.staged_image_copies, plan.work_in_sidecar
+    order.is_restored = plan.inherits_files
     if (check := SpecView.of(plan.owner).check) and check.trusted_paths:
         order.trusted = Trusted(check.trusted_ref, check.trusted_paths)
     return order
@@ -76,6 +81,8 @@ def egress_now(plan: Plan) -> dict[str, list[Rule]]:
     granted: dict[str, list[Rule]] = {}
     workload = workload_of(plan.owner)
     git, is_filling = plan.workspace and plan.workspace.git, plan.owner.status.pod_uid is None
+    if is_filling and plan.inherits_files:
+        return granted
     if git and (is_filling or (git.push_branch and workload.applying)):
         granted[ProxyScope.WORKSPACE] = [egress.git_rule(git, "workspace.git.url")]
     rules = allow(plan.owner).egress
@@ -83,9 +90,7 @@ def egress_now(plan: Plan) -> dict[str, list[Rule]]:
         if git and git.submodules:
             granted[ProxyScope.WORKSPACE] += rules
         return granted
-    for step in SpecView.of(plan.owner).setup[workload.setup_steps_passed :][:1]:
-        rules += egress.rules_of(step.egress, "spec.setup")
-    return {**granted, ProxyScope.SANDBOX: rules}
+    return {**granted, ProxyScope.SANDBOX: rules + workload.step_egress}
 
 
 def start(plan: Plan, proxy: Proxy, cleared_steps: int) -> Start:
@@ -107,6 +112,8 @@ def start(plan: Plan, proxy: Proxy, cleared_steps: int) -> Start:
         secret_names=[each.name for each in plan.env if each.value_from and each.value_from.secret_key_ref],
         records_command_lines=bool(plan.sandbox_class.record_command_lines),
     )
+    if plan.inherits_files:
+        message.source_bytes = plan.frozen.source_bytes or 0
     if needs_network_guard(plan):
         message.watch_interval = seconds(plan.sandbox_class.isolation_watch_interval or _WATCH_INTERVAL)
     workload_of(plan.owner).add_job(message, plan)

@@ -23,8 +23,11 @@ _KILLED = 137
 _PERHAPS_MEMORY = " The node did not say why it was killed. If it may have run out of memory, raise resources.memory."
 
 
-def termination(pod: Manifest) -> TerminalError | None:
-    """Returns why the pod can do no more work, or None if it still can."""
+def termination(pod: Manifest, restarts: int = 0) -> TerminalError | None:
+    """Returns why the pod's present instance can do no more work, or None if it still can.
+
+    That instance began when the sandbox's container had been restarted `restarts` times.
+    """
     status = pod.get("status", {})
     disruption = _condition(pod, "DisruptionTarget", "True") or {}
     # DisruptionTarget alone is only an intention, which can be withdrawn.
@@ -32,7 +35,7 @@ def termination(pod: Manifest) -> TerminalError | None:
     if status.get("reason") == "Evicted" or (disruption and is_going):
         cause = status.get("message") or disruption.get("message") or disruption.get("reason")
         return TerminalError(Reason.EVICTED, with_remedy(f"The pod was evicted ({cause}). Start a new one."))
-    stopped = [(name, state["terminated"]) for name, state in _states(pod) if "terminated" in state]
+    stopped = list(_exits(pod, restarts))
     # Before anything else about a container, because a pod can be OOMKilled with exit code 0.
     for name in (name for name, end in stopped if end.get("reason") == "OOMKilled"):
         if name == SANDBOX_CONTAINER:
@@ -63,6 +66,20 @@ def termination(pod: Manifest) -> TerminalError | None:
     return None
 
 
+def restart_after_kill(pod: Manifest, restarts: int) -> int | None:
+    """If the sandbox's container was killed and all else is well, returns the restartCount of the next one."""
+    if pod["spec"].get("restartPolicy") == "Never" or pod["metadata"].get("deletionTimestamp"):
+        return None
+    initializers = {container["name"] for container in pod["spec"].get("initContainers", ())}
+    exits = {name: end for name, end in _exits(pod, restarts) if name not in initializers or end.get("exitCode")}
+    if exits.keys() != {SANDBOX_CONTAINER} or pod["status"].get("phase") != "Running":
+        return None
+    if exits[SANDBOX_CONTAINER].get("exitCode") != _KILLED:
+        return None
+    own = _sandbox_status(pod)
+    return int(own.get("restartCount", 0)) + _is_down(own)
+
+
 def fingerprint(pod: Manifest) -> str:
     """Returns a digest of all that the operator acts on. The steps of an ordinary start do not change it."""
     metadata, ended = pod["metadata"], termination(pod)
@@ -72,6 +89,7 @@ def fingerprint(pod: Manifest) -> str:
         {**pod["spec"], "nodeName": None},
         ended and ended.message,
         has_started(pod),
+        [(each.get("restartCount"), _is_down(each)) for each in _statuses(pod) if each.get("lastState")],
         _condition(pod, "PodScheduled", "False"),
         [each for each in waits if each and each not in _ORDINARY_WAITS],
     ]
@@ -106,21 +124,44 @@ def pending_reason(pod: Manifest, now: datetime, pull_seconds: float) -> Requeue
     return None
 
 
-def has_started(pod: Manifest) -> bool:
+def has_started(pod: Manifest, restarts: int = 0) -> bool:
     containers = pod.get("status", {}).get("containerStatuses", ())
+    if _sandbox_status(pod).get("restartCount", 0) < restarts:
+        return False
     return bool(containers and pod["status"].get("podIP")) and all("running" in each["state"] for each in containers)
 
 
 def image_digest(pod: Manifest) -> str | None:
-    containers = pod.get("status", {}).get("containerStatuses", ())
-    image_id = next((each.get("imageID", "") for each in containers if each["name"] == SANDBOX_CONTAINER), "")
-    return str(image_id).rpartition("@")[2] or None
+    return str(_sandbox_status(pod).get("imageID", "")).rpartition("@")[2] or None
+
+
+def _exits(pod: Manifest, restarts: int) -> Iterator[tuple[str, Manifest]]:
+    """Yields each container that has exited since the instance began, and how, even if it runs again by now."""
+    for each in _statuses(pod):
+        count, known = each.get("restartCount", 0), restarts if each["name"] == SANDBOX_CONTAINER else 0
+        if count > known or (count == known and _is_down(each)):
+            last = each.get("lastState", {}).get("terminated", {})
+            yield each["name"], each.get("state", {}).get("terminated", last)
+
+
+def _is_down(container: Manifest) -> bool:
+    """Whether the container with this restartCount has exited. One that is being created also waits."""
+    state, has_exited_before = container.get("state", {}), "terminated" in container.get("lastState", {})
+    is_backing_off = state.get("waiting", {}).get("reason") == "CrashLoopBackOff" or not container.get("restartCount")
+    return "terminated" in state or (has_exited_before and is_backing_off)
+
+
+def _sandbox_status(pod: Manifest) -> Manifest:
+    return next((each for each in _statuses(pod) if each["name"] == SANDBOX_CONTAINER), {})
+
+
+def _statuses(pod: Manifest) -> Iterator[Manifest]:
+    for kind in ("initContainerStatuses", "containerStatuses"):
+        yield from pod.get("status", {}).get(kind, ())
 
 
 def _states(pod: Manifest) -> Iterator[tuple[str, Manifest]]:
-    for kind in ("initContainerStatuses", "containerStatuses"):
-        for container in pod.get("status", {}).get(kind, ()):
-            yield container["name"], container.get("state", {})
+    return ((each["name"], each.get("state", {})) for each in _statuses(pod))
 
 
 def _condition(pod: Manifest, kind: str, status: str) -> Manifest | None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from witnessbox.wire.messages.core import Ended, Outcome, Planned
+from witnessbox.wire.messages.evidence import Collected
 
 
 @dataclass(frozen=True)
@@ -11,3 +12,4 @@ class Progress:
     outcomes: list[Outcome] = field(default_factory=list)
     ended: Ended | None = None
     unfinished: Outcome | None = None  # The latest output of a step that had not ended. It may have ended since.
+    recovered: list[Collected] = field(default_factory=list)  # A run's artifacts, found after its container's restart.

@@ -27,7 +27,7 @@ def _not_claimed(owner: Owner, scope: Scope) -> Iterator[str]:
         yield "that its logs, artifacts and archived record last, as the store is not durable"
     if workload.is_dry_run:
         yield "anything that takes a pod: scheduling, the image, isolation, the workspace, capsules and witnesses"
-    elif status.pod_uid is None:
+    elif not (status.pod_uid or status.started_at):
         yield "anything about user code, as none was started"
     else:
         sandbox_class = status.plan.sandbox_class if status.plan else {}
@@ -39,6 +39,10 @@ def _not_claimed(owner: Owner, scope: Scope) -> Iterator[str]:
         if status.guards and status.guards.absent:
             yield "what the absent guards would give"
             yield from _without_supervisor_guard(status.guards)
+        if status.plan and status.plan.snapshot:
+            yield "anything about a commit or a source, as user code may have changed any file of the snapshot"
+        if status.instance:
+            yield "these guards for its earlier pods, which the record lists with their own"
         yield "isolation on other nodes, by routes that were not tried, or at times when the pod was not watched"
     if results := workload.results:
         if unshown := sum(bool(result.deferral) or result.verdict is Verdict.SKIP for result in results):

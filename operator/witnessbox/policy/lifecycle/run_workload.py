@@ -20,7 +20,8 @@ from witnessbox.policy.lifecycle.progress import Progress
 from witnessbox.policy.network import egress, hosts
 from witnessbox.policy.planning import artifacts
 from witnessbox.policy.planning.plan import Plan
-from witnessbox.wire.messages.core import CapsuleQuery, Start, Witness
+from witnessbox.policy.snapshots import setup_cache
+from witnessbox.wire.messages.core import CapsuleQuery, Rule, Start, Witness
 from witnessbox.wire.messages.evidence import Requires
 
 _REASONS = {Verdict.PASS: Reason.PASSED, Verdict.SKIP: Reason.SKIPPED, Verdict.FAIL: Reason.WITNESS_FAILED}
@@ -41,6 +42,14 @@ class RunWorkload:
     @property
     def setup_steps_passed(self) -> int:
         return sum(result.verdict is Verdict.PASS for result in self.run.status.setup or ())
+
+    @property
+    def step_egress(self) -> list[Rule]:
+        index, entries = self.setup_steps_passed, self.run.status.setup_cache
+        for step in (self.run.effective_spec.setup or [])[index : index + 1]:
+            if step.cache is None or (entries and not entries[index].reused):
+                return egress.rules_of(step.egress, "spec.setup")
+        return []
 
     @property
     def artifacts_held_until(self) -> datetime | None:
@@ -70,7 +79,7 @@ class RunWorkload:
 
     def add_job(self, start: Start, plan: Plan) -> None:
         spec = self.run.effective_spec
-        start.is_run = True
+        start.is_run, start.reused_steps = True, setup_cache.reused_steps(self.run)
         start.setup = [_setup_step(index, step) for index, step in enumerate(spec.setup or ())]
         start.witnesses = [_witness(inline) for inline in spec.witnesses or ()]
         if query := spec.capsules:
@@ -87,6 +96,7 @@ class RunWorkload:
     def conclude(self, record: AuditRecordSpec, end: RecordedEnd) -> None:
         end.verdict = self.run.status.verdict
         record.results = [RecordedResult.model_validate(step.to_json()) for step in self.run.status.steps]
+        record.setup_cache = self.run.status.setup_cache
         record.artifacts = self.run.status.artifacts or []
         record.replay_spec = without_values(self.run.effective_spec.to_json())
         deferrals.conclude(record, self.run)
@@ -117,6 +127,9 @@ class RunWorkload:
                 results[outcome.index] = verdicts.judge(steps[outcome.index], outcome)
         for outcome in progress.ended.background if progress.ended else ():
             results[outcome.index] = verdicts.judge(steps[outcome.index], outcome)
+        for result, entry in zip(results, status.setup_cache or (), strict=False):
+            if entry.reused and result.verdict is Verdict.PASS:
+                result.reason, result.message = Reason.CACHED, "It was not run, as the cache had its files."
         status.setup, status.results = results[:setup_steps] or None, results[setup_steps:]
         status.capsules = progress.planned.capsules or None
 
@@ -145,11 +158,12 @@ class RunWorkload:
         self.fail(TerminalError(reason, f"The run's timeout passed.{waited}"), now)
 
     def salvage(self, progress: Progress, reason: Reason) -> str | None:
-        losses = [None if progress.ended else self._salvage_output(progress, reason), self._lose_artifacts(reason)]
+        losses = [None if progress.ended else self._salvage_output(progress, reason)]
+        losses.append(None if progress.recovered else self._lose_artifacts(reason))
         return " ".join(filter(None, losses)) or None
 
     def hold_artifacts(self, plan: Plan, progress: Progress, address: str, now: datetime) -> None:
-        status, collected = self.run.status, progress.ended.artifacts if progress.ended else []
+        status, collected = self.run.status, progress.ended.artifacts if progress.ended else progress.recovered
         wanted = _planned_artifacts(plan)
         for artifact, seen in zip(wanted, collected, strict=False):
             artifact.files, artifact.bytes, artifact.digest = seen.files, seen.size, seen.digest or None

@@ -8,16 +8,25 @@ from witnessbox.api.change import ConsumedApproval
 from witnessbox.api.evidence import Artifact
 from witnessbox.api.reasons import Reason
 from witnessbox.api.sandbox import Sandbox
-from witnessbox.api.status import Phase, ProcessOutput
+from witnessbox.api.status import ConditionType, Phase, ProcessOutput
 from witnessbox.api.witness_run import WitnessResult
 from witnessbox.policy.audit import status_events
 from witnessbox.policy.audit.recorded_plan import plan_digest
+from witnessbox.policy.digests import sha256
 from witnessbox.policy.errors import Requeue, TerminalError
 from witnessbox.policy.lifecycle import approvals, changes, verdicts
-from witnessbox.policy.lifecycle.conditions import enter_phase
+from witnessbox.policy.lifecycle.conditions import enter_phase, set_condition
 from witnessbox.policy.lifecycle.progress import Progress
 from witnessbox.policy.planning.plan import Plan
-from witnessbox.wire.messages.core import Start, Witness
+from witnessbox.wire.messages.core import Cause, Failure, Rule, Start, Witness
+
+_OUT_OF_MEMORY = Failure(
+    Cause.OUT_OF_MEMORY, "The sandbox ran out of memory, and lost all of its processes. Raise resources.memory."
+)
+# On cgroup v2, containerd sometimes misses the kernel's notice.
+_KILLED = Failure(
+    Cause.STOPPED, "The sandbox lost all of its processes, and its node did not say why. It may need more memory."
+)
 
 
 @dataclass(frozen=True)
@@ -39,6 +48,10 @@ class SandboxWorkload:
         return []
 
     @property
+    def step_egress(self) -> list[Rule]:
+        return []
+
+    @property
     def has_log(self) -> bool:
         return self.sandbox.status.result is not None
 
@@ -48,6 +61,14 @@ class SandboxWorkload:
 
     def add_job(self, start: Start, plan: Plan) -> None:
         start.is_run, start.witnesses = False, [Witness("command", command=plan.command)] if plan.command else []
+        start.lost_to = self._loss
+
+    @property
+    def _loss(self) -> Failure | None:
+        """What killed the instance before this one, if this one is a restart."""
+        if (instance := self.sandbox.status.instance) is None or instance.pod_uid is None:
+            return None
+        return _OUT_OF_MEMORY if instance.reason == Reason.OUT_OF_MEMORY else _KILLED
 
     def change_request(self, plan: Plan) -> changes.ChangeRequest | None:
         return changes.next_request(self.sandbox, plan)
@@ -63,9 +84,19 @@ class SandboxWorkload:
         enter_phase(self.sandbox, phase, reason, message, now, ready=ready)
         if phase.is_final:
             approvals.interrupt(self.sandbox)
+            status, metadata = self.sandbox.status, self.sandbox.metadata
+            if self.sandbox.spec.snapshot_on_end is not None and status.started_at:
+                status.end_snapshot = f"{metadata.name[:54].rstrip('.-')}-{sha256(metadata.uid)[:8]}"
+            if status.condition(ConditionType.SUSPENDED):
+                set_condition(self.sandbox, ConditionType.SUSPENDED, False, reason, message, now)
 
     def enter_running(self, note: str, now: datetime) -> None:
-        if self.sandbox.status.withheld:
+        status = self.sandbox.status
+        if status.instance and self._loss:
+            note += f" It restarted at {status.instance.since:%Y-%m-%dT%H:%M:%SZ}, with its files. {self._loss.message}"
+        if (suspended := status.condition(ConditionType.SUSPENDED)) and suspended.reason != Reason.RUNNING:
+            note += " It could not be suspended: see the condition Suspended."
+        if status.withheld:
             note += " Its spec lists more than it may have: see status.withheld, and the class's limits."
         self.enter(Phase.RUNNING, Reason.RUNNING, f"The sandbox is running.{note}", now, ready=True)
 

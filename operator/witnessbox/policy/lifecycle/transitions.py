@@ -1,10 +1,13 @@
 """The changes of status that both kinds share. Each edits the resource that it is given, and can be repeated."""
 
+from dataclasses import replace
 from datetime import datetime
 
 from witnessbox.api.owner import Owner
 from witnessbox.api.reasons import Reason
+from witnessbox.api.sandbox import Sandbox
 from witnessbox.api.scope import Scope
+from witnessbox.api.setup_cache import CachedStep
 from witnessbox.api.status import (
     AuditSummary,
     ConditionType,
@@ -17,6 +20,7 @@ from witnessbox.api.status import (
 )
 from witnessbox.api.witness_run import DryRunResult, ResolvedCheck, WitnessRun
 from witnessbox.policy.errors import Requeue, TerminalError, known_reason
+from witnessbox.policy.lifecycle import suspension
 from witnessbox.policy.lifecycle.conditions import ISOLATION_FAULTS, set_condition
 from witnessbox.policy.lifecycle.progress import Progress
 from witnessbox.policy.lifecycle.proof import Proof, describe_breaches
@@ -90,7 +94,9 @@ def wait(owner: Owner, cause: Requeue, now: datetime) -> None:
     if owner.status.ended:  # Only the pod's removal is left to wait for, and Ready must go on saying how it ended.
         set_condition(owner, ConditionType.POD_REMOVED, False, cause.reason, cause.message, now)
         return
-    phase = Phase.RUNNING if owner.status.pod_uid else Phase.PENDING
+    phase = Phase.RUNNING if owner.status.pod_uid or owner.status.instance else Phase.PENDING
+    if cause.reason is Reason.STARTING and (instance := owner.status.instance):
+        cause = suspension.RESTARTING if instance.pod_uid else suspension.RESUMING
     workload_of(owner).enter(phase, cause.reason, cause.message, now, ready=False)
 
 
@@ -129,8 +135,21 @@ def open_to_clients(owner: Owner, address: str) -> None:
     owner.status.pod_ip = address
 
 
-def set_workspace(owner: Owner, filled: Filled) -> None:
-    owner.status.workspace = WorkspaceCopy(
+def set_workspace(plan: Plan, filled: Filled) -> None:
+    owner, snapshot = plan.owner, plan.frozen.snapshot
+    if owner.status.instance:
+        return
+    plan.frozen.source_bytes = filled.baseline_bytes or plan.frozen.source_bytes
+    if snapshot:
+        # This is what a fork's diff is against. A run must name no commit, as it ran on other files.
+        if isinstance(owner, Sandbox) and (digest := snapshot.origin.workspace_digest):
+            owner.status.workspace = WorkspaceCopy(digest=digest, commit=snapshot.origin.commit)
+    elif plan.workspace:
+        owner.status.workspace = _copy_of(filled)
+
+
+def _copy_of(filled: Filled) -> WorkspaceCopy:
+    return WorkspaceCopy(
         digest=filled.digest,
         commit=filled.commit,
         change=filled.change,
@@ -142,6 +161,9 @@ def set_workspace(owner: Owner, filled: Filled) -> None:
 
 def run(owner: Owner, plan: Plan, pod_uid: str, now: datetime, warning: str = "") -> None:
     owner.status.pod_uid = pod_uid
+    if isinstance(owner, Sandbox) and owner.status.suspension:
+        suspension.end_suspension(owner, now)
+        owner.status.expires_at = replace(plan, owner=owner).expires_at
     owner.status.started_at = owner.status.started_at or now.replace(microsecond=0)
     is_cut_short = plan.wanted_life > plan.longest_life
     note = f" Its ttl is held to the class's limits.ttl of {plan.longest_life:g} s." if is_cut_short else ""
@@ -150,6 +172,10 @@ def run(owner: Owner, plan: Plan, pod_uid: str, now: datetime, warning: str = ""
     if owner.status.workspace and owner.status.workspace.differences:
         note += " The workspace is not quite as git would have it: see status.workspace.differences."
     workload_of(owner).enter_running(f"{note} {warning}".rstrip(), now)
+
+
+def set_setup_cache(run: WitnessRun, entries: list[CachedStep]) -> None:
+    run.status.setup_cache = entries
 
 
 def record(owner: Owner, progress: Progress) -> None:
@@ -197,7 +223,8 @@ def salvage(owner: Owner, progress: Progress, now: datetime) -> None:
     """Called once, after `fail` or `time_out`. Keeps the output that had arrived, and says what was lost."""
     status, workload = owner.status, workload_of(owner)
     ready = status.condition(ConditionType.READY)
-    if status.pod_uid and status.phase and ready and (loss := workload.salvage(progress, Reason(ready.reason))):
+    was_running = status.pod_uid and not status.suspension
+    if was_running and status.phase and ready and (loss := workload.salvage(progress, Reason(ready.reason))):
         workload.enter(status.phase, Reason(ready.reason), f"{ready.message} {loss}", now, ready=False)
 
 

@@ -81,7 +81,8 @@ def _excesses(request: SpecView, limits: Limits, default_image: str) -> Iterator
     """For each limit that is exceeded, yields the field, what it asks for, and the limit."""
     contents, longest = request.contents, limits.ttl or DEFAULT_MAX_TTL
     if contents.image not in (None, default_image) and not _listed(contents.image or "", limits.images):
-        yield f"{request.field}.image", f"the image {contents.image}", _list_limit("images", limits.images)
+        field = f"{request.field}.{'image or fromSnapshot' if request.from_snapshot else 'image'}"
+        yield field, f"the image {contents.image}", _list_limit("images", limits.images)
     if request.lifetime and seconds(request.lifetime) > seconds(longest):
         yield request.lifetime_field, request.lifetime, f"limits.ttl of {longest}"
     if request.hold and seconds(request.hold) > seconds(longest):

@@ -1,79 +1,35 @@
-"""The plan: a spec with its class applied. `freeze` decides it once, and `Plan.of` rebuilds it from status."""
+"""The plan: a spec with its class applied. `freezing` decides it once, and `Plan.of` rebuilds it from status."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from pydantic.alias_generators import to_camel
-
 from witnessbox.api.base import amount, seconds
-from witnessbox.api.dod import ISOLATION_BUILTIN
 from witnessbox.api.names import INSTALL_CONTAINER, PREPARE_CONTAINER
 from witnessbox.api.owner import Owner
-from witnessbox.api.reasons import Reason
-from witnessbox.api.sandbox_class import Defaults, Limits, SandboxClass, SandboxClassSpec
-from witnessbox.api.sandbox_spec import EnvVar, Resources, Workspace
-from witnessbox.api.status import FrozenPlan, LimitRangeBound
+from witnessbox.api.sandbox import Sandbox
+from witnessbox.api.sandbox_class import Defaults, Limits, SandboxClassSpec
+from witnessbox.api.sandbox_spec import ConfigMapSource, EnvVar, Workspace
+from witnessbox.api.status import FrozenPlan
 from witnessbox.changes.paths import IMAGE_FILES
-from witnessbox.policy.errors import TerminalError
-from witnessbox.policy.network import egress
-from witnessbox.policy.planning import artifacts, paths, pod_metadata
-from witnessbox.policy.planning.class_limits import DEFAULT_MAX_TTL, check_allowed, check_size
+from witnessbox.policy.planning import inheritance, paths
+from witnessbox.policy.planning.class_limits import DEFAULT_MAX_TTL
 from witnessbox.policy.planning.limit_ranges import POD
 from witnessbox.policy.planning.pod_sizes import PodSizes
 from witnessbox.policy.planning.spec_view import SpecView
-from witnessbox.policy.quoting import quoted
+from witnessbox.policy.pod_name import pod_name
 from witnessbox.wire.messages.core import Guard
-from witnessbox.wire.shared.pod_layout import RUNTIME_BYTES, SCRATCH, WORK, most_disk_bytes, without_nested
+from witnessbox.wire.shared.pod_layout import (
+    RUNTIME_BYTES,
+    SCRATCH,
+    WORK,
+    WORK_TREE,
+    WORK_VOLUME,
+    most_disk_bytes,
+    without_nested,
+)
 
-_BUILT_IN = Resources(cpu="1", memory="512Mi", pids=256, tmp_size="64Mi", scratch_size="1Gi")
-_MINIMUM = Resources(cpu="10m", memory="32Mi", pids=8, tmp_size="1Mi", scratch_size="1Mi")
-_LARGEST_NUMBER = 2**53 - 1  # Canonical JSON, over which a record is digested, has no larger integer.
+_DEFAULT_SUSPENDED_FOR = "7d"
 REQUIRED_GUARDS = (Guard.NETWORK, Guard.FILESYSTEM, Guard.PRIVILEGES, Guard.PROCESSES, Guard.SUPERVISOR)
-
-
-def freeze(
-    owner: Owner,
-    sandbox_class: SandboxClass,
-    namespace_labels: Mapping[str, str],
-    runner_image: str,
-    uid: int,
-    bounds: Sequence[LimitRangeBound] = (),
-    *,
-    has_shared_quota: bool = False,
-) -> FrozenPlan:
-    """Applies the class to the owner's spec. Raises TerminalError for everything that can be refused without a pod."""
-    request, defaults = SpecView.of(owner), sandbox_class.spec.defaults or Defaults()
-    default_image = defaults.image or runner_image
-    # The annotations count too, because kubectl apply keeps a copy of the spec in them.
-    check_size({**(request.check.spec if request.check else owner.spec).to_json(), "": owner.metadata.annotations})
-    _check_builtins(request)
-    check_allowed(request, sandbox_class, namespace_labels, default_image)
-    pod_metadata.check(sandbox_class.metadata.name, sandbox_class.spec)
-    wanted = egress.rules_of(request.egress(defaults), f"{request.field}.egress")
-    pools = [each for each in sandbox_class.spec.warm_pools or () if each.namespace == owner.metadata.namespace]
-    is_prepared = _has_sub_path_mounts(sandbox_class.spec)
-    has_tmp_size = any(each and each.tmp_size for each in (request.contents.resources, defaults.resources))
-    frozen = FrozenPlan(
-        image=request.contents.image or default_image,
-        runner_image=runner_image,
-        uid=uid,
-        resources=_resources(request, sandbox_class.spec),
-        prepared=is_prepared or None,
-        tmp_on_disk=(is_prepared and not has_tmp_size) or None,
-        shared_quota=has_shared_quota or None,
-        limit_ranges=list(bounds) or None,
-        egress=egress.open_hosts(egress.narrowed(request.egress(defaults), wanted)) or None,
-        allowed_commands=request.allowed_commands(sandbox_class.spec),
-        sandbox_class=sandbox_class.spec.model_copy(update={"warm_pools": pools or None}).to_json(),
-    )
-    _check_workspace(plan := Plan.of(owner, frozen), request)
-    _check_image_paths(plan, request)
-    if request.check:
-        _check_beyond_tenants(plan, request)
-    artifacts.planned(owner, plan.working_dir, plan.lasting_folders)
-    plan.check_sizes()
-    return frozen
 
 
 @dataclass(frozen=True)
@@ -98,6 +54,9 @@ class Plan:
         request, sandbox_class = SpecView.of(owner), SandboxClassSpec.model_validate(frozen.sandbox_class)
         given, defaults = request.contents, sandbox_class.defaults or Defaults()
         workspace = given.workspace or defaults.workspace
+        if frozen.snapshot:
+            given = inheritance.with_image_of(request, frozen.snapshot.origin, defaults, frozen.runner_image).contents
+            workspace = inheritance.workspace_of(given.workspace, frozen.snapshot.origin)
         writable = (workspace and workspace.writable_paths) or []
         volumes = (defaults.volumes if given.volumes is None else given.volumes) or []
         mounts = paths.volume_mounts([volume.mount_path for volume in volumes], f"{request.field}.volumes")
@@ -129,7 +88,48 @@ class Plan:
     @property
     def expires_at(self) -> datetime:
         # An edit can raise a live Sandbox's ttl past its class's limit. The ttl is then capped, and not refused.
-        return self.owner.metadata.creation_timestamp + timedelta(seconds=min(self.wanted_life, self.longest_life))
+        return self._ttl_counts_from + timedelta(seconds=min(self.wanted_life, self.longest_life))
+
+    @property
+    def latest_end(self) -> datetime:
+        """When it would expire with the longest ttl that its class allows."""
+        return self._ttl_counts_from + timedelta(seconds=self.longest_life)
+
+    @property
+    def _ttl_counts_from(self) -> datetime:
+        """The creation, moved on by the time for which the ttl has stood still or, while it does, can stand still."""
+        owner, limits = self.owner, self.sandbox_class.limits or Limits()
+        most = seconds(limits.suspended_for or _DEFAULT_SUSPENDED_FOR)
+        so_far = (isinstance(owner, Sandbox) and owner.status.suspended_seconds) or 0
+        return owner.metadata.creation_timestamp + timedelta(
+            seconds=most if owner.status.suspension else min(so_far, most)
+        )
+
+    @property
+    def pod_name(self) -> str:
+        metadata, status = self.owner.metadata, self.owner.status
+        ordinal = status.instance.ordinal if status.instance else 0
+        return self.frozen.warm_pod or status.pod_name or pod_name(metadata.name, metadata.uid, ordinal)
+
+    @property
+    def inherits_files(self) -> bool:
+        """Whether the files come from a snapshot or an earlier instance, and not from the workspace's source."""
+        return bool(self.frozen.snapshot or self.owner.status.instance)
+
+    @property
+    def config_map(self) -> ConfigMapSource | None:
+        """The ConfigMap that the workspace is copied from."""
+        return self.workspace.config_map if self.workspace and not self.inherits_files else None
+
+    @property
+    def pushes(self) -> bool:
+        """Whether approved changes are pushed to git."""
+        return bool(self.staged_paths and self.workspace and self.workspace.git and self.workspace.git.push_branch)
+
+    @property
+    def work_in_sidecar(self) -> str:
+        """Where the sidecar sees what user code sees as /work."""
+        return f"{WORK_VOLUME}/{WORK_TREE}" if self.frozen.prepared else WORK
 
     @property
     def required_guards(self) -> tuple[Guard, ...]:
@@ -199,13 +199,16 @@ class Plan:
     def has_clone_volume(self) -> bool:
         """A warm pod is ready for any workspace that needs no mount of its own, and so for a public repository."""
         workspace = self.workspace or Workspace()
-        is_mounted = workspace.config_map or workspace.persistent_volume_claim
+        is_mounted = self.config_map or workspace.persistent_volume_claim
         return bool(workspace.git or (self.frozen.warm_pod and not is_mounted))
 
     @property
     def has_baseline_volume(self) -> bool:
         has_writable = self.writable_paths or self.image_paths
-        return bool(self.staged_paths or self.staged_image_copies or (self.frozen.warm_pod and has_writable))
+        # For cached steps the workspace is hidden there, unless the work volume has a part that user code cannot see.
+        may_hide = self.frozen.warm_pod or (self.workspace and SpecView.of(self.owner).cached_steps)
+        has_staged = self.staged_paths or self.staged_image_copies
+        return bool(has_staged or (self.frozen.warm_pod and has_writable) or (may_hide and not self.frozen.prepared))
 
     @property
     def sizes(self) -> PodSizes:
@@ -241,70 +244,3 @@ class Plan:
     @property
     def scratch_bytes(self) -> int:
         return int(amount(self.frozen.resources.scratch_size or 0))
-
-
-def _resources(request: SpecView, sandbox_class: SandboxClassSpec) -> Resources:
-    """Takes each resource from the spec, else from the class's defaults, else the built-in default or a lower
-    ceiling."""
-    defaults = (sandbox_class.defaults or Defaults()).resources
-    ceilings = (sandbox_class.limits or Limits()).resources
-    chosen = {}
-    for name, built_in in _BUILT_IN:
-        fallback = min(filter(None, (built_in, getattr(ceilings, name, None))), key=amount)
-        choices = (getattr(request.contents.resources, name, None), getattr(defaults, name, None), fallback)
-        chosen[name] = value = next(choice for choice in choices if choice is not None)
-        field = f"{request.field}.resources.{to_camel(name)}"
-        if amount(value) < amount(least := getattr(_MINIMUM, name)):
-            raise TerminalError(Reason.INVALID_SPEC, f"{field}: {value} is too little. Ask for at least {least}.")
-        if isinstance(value, int) and value > _LARGEST_NUMBER:
-            raise TerminalError(Reason.INVALID_SPEC, f"{field}: {value} is more than any node has. Ask for less.")
-    return Resources(**chosen)
-
-
-def _has_sub_path_mounts(sandbox_class: SandboxClassSpec) -> bool:
-    """A runtime with a kernel of its own may keep volumes inside its guest, out of the kubelet's sight."""
-    wanted = sandbox_class.sub_path_mounts
-    return sandbox_class.runtime_class_name is None if wanted is None else wanted
-
-
-def _check_image_paths(plan: Plan, request: SpecView) -> None:
-    if plan.image_paths and not plan.frozen.prepared:
-        raise TerminalError(
-            Reason.INVALID_SPEC,
-            f'{request.field}.writableImagePaths: class "{request.class_name}" does not say that its runtime can mount '
-            "them. Choose another class, or ask an administrator to set subPathMounts: true.",
-        )
-
-
-def _check_builtins(request: SpecView) -> None:
-    for index, witness in enumerate(request.witnesses):
-        if witness.builtin not in (None, ISOLATION_BUILTIN):
-            raise TerminalError(
-                Reason.INVALID_SPEC,
-                f"spec.witnesses[{index}].builtin: there is no builtin {quoted(witness.builtin[:100])}. "
-                f"The only one is {ISOLATION_BUILTIN}.",
-            )
-
-
-def _check_beyond_tenants(plan: Plan, request: SpecView) -> None:
-    """A check's template cannot have inputs that tenants control, but its class's defaults could add some."""
-    if plan.claims_by_mount or any(variable.value_from for variable in plan.env):
-        raise TerminalError(
-            Reason.INVALID_SPEC,
-            f'The defaults of class "{request.class_name}" have volumes or valueFrom, which anyone with the edit role '
-            "can change. Give the check another class, or override them in its template.",
-        )
-
-
-def _check_workspace(plan: Plan, request: SpecView) -> None:
-    if plan.workspace and plan.workspace.git:
-        # A URL in the spec has passed `check_allowed`, so only one from the class can fail here.
-        egress.git_rule(plan.workspace.git, "the class's defaults.workspace.git.url")
-    for name in (plan.workspace and plan.workspace.files) or ():
-        paths.workspace_path(name, f"{request.field}.workspace.files")
-    if request.capsules:
-        paths.workspace_path(request.capsules.path, "spec.capsules.path")
-        if plan.workspace is None:
-            raise TerminalError(
-                Reason.INVALID_SPEC, f"spec.capsules: they are read from a workspace. Set {request.field}.workspace."
-            )

@@ -20,6 +20,7 @@ class SpecView:
     lifetime: str | None  # A Sandbox's ttl, or a run's timeout.
     lifetime_field: str
     built_in_lifetime: str
+    from_snapshot: str | None = None
 
     # What only a Sandbox has.
     command: list[str] | None = None
@@ -50,6 +51,7 @@ class SpecView:
             lifetime=spec.ttl,
             lifetime_field="spec.ttl",
             built_in_lifetime="1h",
+            from_snapshot=spec.from_snapshot,
             command=spec.command,
             takes_ttl_and_command=True,
             stages_edits=True,
@@ -67,6 +69,7 @@ class SpecView:
             lifetime=spec.timeout,
             lifetime_field="spec.timeout",
             built_in_lifetime="30m",
+            from_snapshot=sandbox.from_snapshot,
             setup=spec.setup or (),
             witnesses=spec.witnesses or (),
             capsules=spec.capsules,
@@ -76,6 +79,10 @@ class SpecView:
             replay_of=spec.replay_of,
             check=run.status.check,
         )
+
+    @property
+    def cached_steps(self) -> list[SetupStep]:
+        return [step for step in self.setup if step.cache is not None]
 
     def egress(self, defaults: Defaults) -> list[EgressRule] | None:
         """The spec's egress, or else the class's default."""

@@ -10,7 +10,8 @@ from witnessbox.api.sandbox_class import Defaults, SandboxClass, WarmPool
 from witnessbox.api.sandbox_spec import UploadSource, Workspace
 from witnessbox.api.status import LimitRangeBound, PodStart, StartMode, StartReason
 from witnessbox.policy.errors import TerminalError
-from witnessbox.policy.planning.plan import Plan, freeze
+from witnessbox.policy.planning.freezing import freeze
+from witnessbox.policy.planning.plan import Plan
 from witnessbox.policy.planning.spec_view import SpecView
 
 # The kubelet copies these values when it starts a pod, so a warm pod could hold values that have changed since.
@@ -86,7 +87,7 @@ def _pod_traits(plan: Plan) -> dict[str, object]:
         "env with valueFrom": [(index, each.value_from) for index, each in enumerate(plan.env) if each.value_from],
         "volumes": plan.claims_by_mount,
         "workspace.writablePaths": plan.writable_paths,
-        "workspace.configMap": workspace.config_map,
+        "workspace.configMap": plan.config_map,
         "workspace.persistentVolumeClaim": claim and (claim, bool(plan.staged_paths)),
         "workspace.git.secretName": workspace.git and workspace.git.secret_name,
     }

@@ -14,12 +14,17 @@ NAMES = "names"
 TERMS = "terms"
 EVENTS = "events"
 OUTPUT = "output"
+SNAPSHOTS = "snapshots"  # Manifests and packs, by digest.
+CACHES = "caches"  # For each key of a setup step, the digest of its snapshot.
+CHANGES = "changes"
+TENANT_AREAS = (OUTPUT, SNAPSHOTS, CACHES, CHANGES)  # They share the namespace's quota. The rest is audit.
+PRIVATE_AREAS = (SNAPSHOTS, CACHES)  # No client may read them.
 LEDGER_TERM = "ledger"
 
 SPACE = r"[a-z0-9][-a-z0-9]{0,62}_[-a-z0-9]{1,64}"
 _PART = r"[a-z0-9][-a-z0-9.]{0,252}"
-_KEY = re.compile(rf"{INDEX}|({RECORDS}|{NAMES}|{TERMS}|{EVENTS}|{OUTPUT})(/{_PART}){{0,3}}")
-_DIGEST_IN_KEY = re.compile(rf"(?:{EVENTS}|{OUTPUT})/.*-([0-9a-f]{{64}})")
+_KEY = re.compile(rf"{INDEX}|({RECORDS}|{NAMES}|{TERMS}|{EVENTS}|{'|'.join(TENANT_AREAS)})(/{_PART}){{0,3}}")
+_DIGEST_IN_KEY = re.compile(rf"(?:(?:{EVENTS}|{OUTPUT}|{CHANGES})/.*-|{SNAPSHOTS}/)([0-9a-f]{{64}})")
 
 
 @dataclass(frozen=True)
@@ -114,8 +119,20 @@ def chain_to(head: str, keys: Iterable[str]) -> list[str] | None:
     return chain[::-1]
 
 
-def log_stream(record: str) -> str:
-    return f"{OUTPUT}/{record}/log"
+def log_stream(record: str, ordinal: int = 0) -> str:
+    return f"{OUTPUT}/{record}/log" + (f"-{ordinal}" if ordinal else "")
+
+
+def patch_stream(sandbox_uid: str, digest: str) -> str:
+    return f"{CHANGES}/{sandbox_uid}/{digest}"
+
+
+def snapshot_key(digest: str) -> str:
+    return f"{SNAPSHOTS}/{digest}"
+
+
+def cache_key(key: str) -> str:
+    return f"{CACHES}/{key}"
 
 
 def artifact_stream(record: str, index: int) -> str:

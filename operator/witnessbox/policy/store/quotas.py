@@ -19,7 +19,7 @@ class Used:
     audit: int = 0
 
     def add(self, key: str, size: int) -> None:
-        if layout.area_of(key) == layout.OUTPUT:
+        if layout.area_of(key) in layout.TENANT_AREAS:
             self.output += size
         else:
             self.audit += size
@@ -60,11 +60,11 @@ def refusal(key: str, cost: int, used: Used, limits: Used, room: Room | None) ->
     if key == layout.INDEX:  # It takes the place of the last one, and nothing expires without it.
         return None
     area = layout.area_of(key)
-    if area == layout.OUTPUT and used.output + cost > limits.output:
+    if area in layout.TENANT_AREAS and used.output + cost > limits.output:
         return over_quota(limits.output)
     if area in (layout.RECORDS, layout.EVENTS) and used.audit + cost > _AUDIT_OVERDRAFT * limits.audit:
         return StoreError(Reason.AUDIT_UNAVAILABLE, AUDIT_BUDGET_USED)
-    if room and cost > (room.free_for_output if area == layout.OUTPUT else room.free_for_audit):
+    if room and cost > (room.free_for_output if area in layout.TENANT_AREAS else room.free_for_audit):
         return full()
     return None
 
@@ -72,8 +72,8 @@ def refusal(key: str, cost: int, used: Used, limits: Used, room: Room | None) ->
 def over_quota(quota: int) -> StoreError:
     return StoreError(
         Reason.STORE_QUOTA_EXCEEDED,
-        f"The namespace has used its {quota:,} bytes for logs and artifacts. Wait for older ones to expire, or ask an "
-        "administrator to raise the chart's store.namespaceQuota.",
+        f"The namespace has used its {quota:,} bytes for logs, artifacts and snapshots. Delete snapshots, wait for "
+        "older logs to expire, or ask an administrator to raise the chart's store.namespaceQuota.",
     )
 
 

@@ -8,6 +8,7 @@ from witnessbox.sandbox.exec.execution import Execution
 from witnessbox.sandbox.exec.request_log import RequestLog
 from witnessbox.sandbox.process.launcher import Command, Launcher
 from witnessbox.sandbox.process.limit_keeper import LimitKeeper
+from witnessbox.sandbox.process.pause import Activity
 from witnessbox.sandbox.server import Handlers
 from witnessbox.wire.messages import commands
 from witnessbox.wire.messages.core import Cause, Done, Failed, Message
@@ -21,18 +22,20 @@ _KEPT_ENDED_BYTES = 8 * 2**20
 class CommandTable:
     """Holds every running command, and the latest of those that have ended."""
 
-    def __init__(self, launcher: Launcher, requests: RequestLog, keeper: LimitKeeper) -> None:
+    def __init__(self, launcher: Launcher, requests: RequestLog, keeper: LimitKeeper, activity: Activity) -> None:
+        self._activity = activity
         self._keeper = keeper
         self._launcher = launcher
         self._requests = requests
         self._executions: dict[str, Execution] = {}
         self._running: set[asyncio.Task[None]] = set()
         self._starting = 0
+        self._has_forgotten = False
 
     def handlers(self) -> Handlers:
         return {
             commands.Launch: self._launch_once,
-            commands.Read: lambda request, _: self._find(request.id).read(request.position, request.may_wait),
+            commands.Read: self._read,
             commands.Feed: self._requests.at_most_once(self._feed),
             commands.Signal: self._signal_once,
             commands.Resize: self._resize,
@@ -68,9 +71,20 @@ class CommandTable:
             execution.child.close_input()
         self._forget_old()
         self._executions[launch.id] = execution
-        self._running.add(task := asyncio.create_task(execution.wait_for_exit(self._launcher.control, self._keeper)))
+        self._running.add(task := asyncio.create_task(self._wait_for_exit(execution)))
         task.add_done_callback(self._running.discard)
         return Done()
+
+    async def _wait_for_exit(self, execution: Execution) -> None:
+        with self._activity.busy():
+            await execution.wait_for_exit(self._launcher.control, self._keeper)
+
+    async def _read(self, request: commands.Read, _: Channel) -> commands.Printed:
+        limit = self._launcher.job.lost_to
+        # A command that this supervisor has never known was running when the kernel killed the one before.
+        if limit and request.id not in self._executions and not self._has_forgotten:
+            return commands.Printed(request.position, [], [], b"", commands.Exit(128 + signal.SIGKILL, limit=limit))
+        return await self._find(request.id).read(request.position, request.may_wait)
 
     async def _feed(self, request: commands.Feed) -> Message:
         await self._find(request.id).child.feed(request.data, request.is_last)
@@ -102,6 +116,8 @@ class CommandTable:
     def _find(self, id: str) -> Execution:
         if id not in self._executions:
             message = f"The sandbox has no process {id!r:.40}. Only the latest of those that have ended are kept."
+            if self._launcher.job.source_bytes is not None:
+                message += " No process outlasts a suspension or a restart."
             raise Failed(Cause.NOT_FOUND, message)
         return self._executions[id]
 
@@ -112,4 +128,5 @@ class CommandTable:
         for id, each in sorted(ended.items(), key=lambda item: (item[1].is_result_awaited, not item[1].was_delivered)):
             if count > _KEPT_ENDED or (size > _KEPT_ENDED_BYTES and not each.is_result_awaited):
                 del self._executions[id]
+                self._has_forgotten = True
                 count, size = count - 1, size - each.output.size

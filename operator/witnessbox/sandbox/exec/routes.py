@@ -10,6 +10,7 @@ from witnessbox.sandbox.files.read import send_files
 from witnessbox.sandbox.files.write import FileWriter
 from witnessbox.sandbox.process.launcher import Launcher
 from witnessbox.sandbox.process.limit_keeper import LimitKeeper
+from witnessbox.sandbox.process.pause import Activity
 from witnessbox.sandbox.server import Handlers
 from witnessbox.wire.messages import commands
 from witnessbox.wire.messages.core import Action, Cause, Done, Failed, Message
@@ -17,7 +18,7 @@ from witnessbox.wire.transport.channel import Channel
 from witnessbox.wire.transport.port_forward import splice
 
 
-def client_handlers(launcher: Launcher, keeper: LimitKeeper) -> Handlers:
+def client_handlers(launcher: Launcher, keeper: LimitKeeper, activity: Activity) -> Handlers:
     requests, writer = RequestLog(), FileWriter(launcher, keeper.disk)
 
     async def get(request: commands.Get, channel: Channel) -> Message:
@@ -30,7 +31,7 @@ def client_handlers(launcher: Launcher, keeper: LimitKeeper) -> Handlers:
             raise
 
     return {
-        **CommandTable(launcher, requests, keeper).handlers(),
+        **CommandTable(launcher, requests, keeper, activity).handlers(),
         commands.Put: writer.put,
         commands.Get: get,
         commands.Remove: requests.at_most_once(writer.remove),

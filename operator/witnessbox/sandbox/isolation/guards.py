@@ -187,7 +187,7 @@ def _is_supervisor_stopped() -> bool:
 def _check_landlock(_: Confine) -> list[str]:
     """Check that Landlock stops writes and programs that are not listed."""
     landlock.restrict([SCRATCH], programs=[])
-    unlisted = f"{TMP_FOLDERS[0]}/unlisted"
+    unlisted = f"{TMP_FOLDERS[0]}/unlisted-{os.urandom(8).hex()}"  # User code from before a restart cannot guess it.
     forbidden: dict[str, Callable[[], object]] = {
         "write to an unlisted folder": lambda: os.mkdir(unlisted),
         "make a program in memory": lambda: os.memfd_create("program"),

@@ -17,14 +17,17 @@ _HEADROOM_BYTES = 16 * _BLOCK_BYTES  # Room for the folders and the file system'
 class DiskMeter:
     """Tracks how much disk user code has used since the start, by walking the writable folders."""
 
-    def __init__(self, limit: int, folders: WritableFolders) -> None:
+    def __init__(self, limit: int, folders: WritableFolders, source_bytes: int | None = None) -> None:
+        """With `source_bytes`, the files are an earlier supervisor's, and the rest of them count as written."""
         self._limit = limit
         self._folders = folders
-        self._baseline = sum(self._sizes())
+        self._baseline = total = sum(self._sizes())
+        if source_bytes is not None:
+            self._baseline = min(total, source_bytes + sum(disk_usage(folders.image_volumes)))
         self._may_use_other_disk = any(
             os.stat(each).st_dev != os.stat(SCRATCH).st_dev for each in folders.image_volumes
         )
-        self._written = 0
+        self._written = total - self._baseline
         self._reserved = 0
         self._walked_at = time.monotonic()
         self._free_when_walked = _free_bytes()

@@ -13,7 +13,7 @@ from witnessbox.sandbox.process.process_table import descendants_except
 from witnessbox.sandbox.process.spawner import Spawner
 from witnessbox.sandbox.writable_folders import WritableFolders
 from witnessbox.wire.messages.commands import Used
-from witnessbox.wire.messages.core import Cause, Failure
+from witnessbox.wire.messages.core import Cause, Failure, Start
 from witnessbox.wire.messages.proof import Confine
 from witnessbox.wire.shared.pod_layout import most_disk_bytes
 
@@ -23,12 +23,12 @@ _IN_IMAGE_VOLUMES = " A VOLUME of the image counts too, and an unreadable folder
 
 
 class LimitKeeper:
-    def __init__(self, limits: Confine, folders: WritableFolders, spawner: Spawner, *, is_run: bool) -> None:
-        self.disk = DiskMeter(limits.scratch_bytes, folders)
+    def __init__(self, job: Start, limits: Confine, folders: WritableFolders, spawner: Spawner) -> None:
+        self.disk = DiskMeter(limits.scratch_bytes, folders, job.source_bytes)
         self._limits = limits
         self._folders = folders
         self._spawner = spawner
-        self._is_run = is_run
+        self._is_run = job.is_run
         self._kills = 0
         self._killed_at = self._full_at = -math.inf
 

@@ -15,6 +15,7 @@ class RunControl:
     def __init__(self) -> None:
         self.halted: asyncio.Future[Failure] = asyncio.get_running_loop().create_future()
         self.is_audit_full = False  # While it is, clients may start no command.
+        self.reused_steps = 0
         self._allowed = Allow(-1, [])  # Allow no command until the operator has sent the list.
         self._cleared_stages = 0
         self._changed = asyncio.Event()
@@ -40,8 +41,9 @@ class RunControl:
             self.halted.set_result(failure)
             self._changed.set()
 
-    def clear(self, stages: int) -> None:
-        """Let the first `stages` stages begin."""
+    def clear(self, stages: int, reused_steps: int = 0) -> None:
+        """Let the first `stages` stages begin. The first `reused_steps` of them have nothing to do."""
+        self.reused_steps = max(self.reused_steps, reused_steps)
         self._cleared_stages = max(self._cleared_stages, stages)
         self._changed.set()
 

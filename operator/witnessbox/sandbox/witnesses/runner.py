@@ -93,8 +93,10 @@ class WitnessRunner:
             self._hosts.set_step_rules(step.egress)
             if step.is_background:
                 outcome = await self._start_in_background(index, step, ids[index])
+            elif step.is_builtin or index < self._control.reused_steps:
+                outcome = Outcome(index, exit_code=0)
             else:
-                outcome = Outcome(index, exit_code=0) if step.is_builtin else await self._run_step(index, step)
+                outcome = await self._run_step(index, step)
             self._hosts.set_step_rules([])
             self._results.record(outcome)
             if is_setup and (outcome.failure or outcome.exit_code):

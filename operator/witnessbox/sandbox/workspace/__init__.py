@@ -10,4 +10,7 @@ frozen patch to the source, which is a volume or a git branch (`git_push`, `git_
 
 User code may be running during all three, so they follow no symbolic link in /work, and their work is bounded
 (`limits`).
+
+For a snapshot, `saved_state` writes down what the baseline's files do not show. For the setup cache, `hiding` takes the
+workspace out of /work for a while.
 """

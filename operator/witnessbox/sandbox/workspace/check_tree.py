@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from witnessbox.changes import patch, transaction
 from witnessbox.changes.paths import check_paths_allowed
-from witnessbox.sandbox.directories import empty
+from witnessbox.sandbox.directories import remove
 from witnessbox.sandbox.workspace import checkout, git
 from witnessbox.sandbox.workspace.checkout import Checkout
 from witnessbox.sandbox.workspace.writer import refuse
@@ -16,7 +16,7 @@ from witnessbox.wire.messages.core import Clone, Trusted
 _IDENTITY = ("-c", "user.name=Witnessbox", "-c", "user.email=noreply@witnessbox.invalid")
 
 
-def check_out(clone: Clone, trusted: Trusted | None, packed_patch: bytes, folder: str, max_bytes: int) -> Checkout:
+def check_out(clone: Clone, trusted: Trusted | None, text: patch.Text, folder: str, max_bytes: int) -> Checkout:
     """As `checkout.check_out`, with the patch and the trusted paths in place."""
     source, absent, kept = None, tuple[str, ...](), dict[str, str]()
     if trusted:
@@ -24,17 +24,17 @@ def check_out(clone: Clone, trusted: Trusted | None, packed_patch: bytes, folder
         source = checkout.check_out(replace(clone, ref=trusted.ref), folder, max_bytes)
         places = {path: _place_of(path, source.tree, trusted.ref) for path in trusted.paths}
         absent = tuple(path for path, place in places.items() if not os.path.lexists(place))
-        if not packed_patch and clone.ref in (trusted.ref, source.commit):
+        if not text and clone.ref in (trusted.ref, source.commit):
             return replace(source, trusted_commit=source.commit, absent_trusted_paths=absent)
         for number, path in enumerate(places.keys() - absent):
             kept[path] = os.path.join(folder, f"trusted-{number}")
             os.rename(places[path], kept[path])
-        _remove(source.tree)
-    tested = checkout.check_out(clone, folder, max_bytes, for_patch=bool(packed_patch))
-    if not (trusted or packed_patch):
+        remove(source.tree)
+    tested = checkout.check_out(clone, folder, max_bytes, for_patch=bool(text))
+    if not (trusted or text):
         return tested
     tree = _WorkTree(tested, folder, max_bytes)
-    change = tree.apply(patch.unpack(packed_patch)) if packed_patch else None
+    change = tree.apply(text) if text else None
     if trusted:
         tree.put_in_place(trusted.paths, kept)
     tree.commit()
@@ -49,7 +49,7 @@ class _WorkTree:
     folder: str
     max_bytes: int
 
-    def apply(self, text: bytes) -> str:
+    def apply(self, text: patch.Text) -> str:
         """Apply a patch, and return its digest."""
         check_paths_allowed(changes := patch.parse(text))
         # It is applied from the folder above, so that no file of the repository can be mistaken for the journal.
@@ -60,7 +60,7 @@ class _WorkTree:
     def put_in_place(self, paths: list[str], kept: dict[str, str]) -> None:
         """Remove the paths, and move in those for which `kept` names a replacement."""
         for path in paths:
-            _remove(place := _place_of(path, self.checkout.tree, self.checkout.clone.ref))
+            remove(place := _place_of(path, self.checkout.tree, self.checkout.clone.ref))
             if path in kept:
                 os.makedirs(os.path.dirname(place), exist_ok=True)
                 os.rename(kept[path], place)
@@ -92,11 +92,3 @@ def _place_of(path: str, tree: str, ref: str) -> str:
         if os.path.lexists(place := os.path.join(tree, above)) and not stat.S_ISDIR(os.lstat(place).st_mode):
             refuse(f"{above!r:.200} is a link or a file in {ref}, and a trusted path lies below it. Make it a folder.")
     return os.path.join(tree, path)
-
-
-def _remove(path: str) -> None:
-    if os.path.islink(path) or os.path.isfile(path):
-        os.unlink(path)
-    elif os.path.isdir(path):
-        empty(path)
-        os.rmdir(path)

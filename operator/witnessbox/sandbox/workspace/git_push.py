@@ -9,14 +9,15 @@ import re
 import signal
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from witnessbox.changes.patch import FileChange
 from witnessbox.changes.paths import check_paths_allowed
 from witnessbox.changes.plan import target_changed
 from witnessbox.sandbox.workspace.git import TREE, git_environment, redacted_tail
-from witnessbox.wire.messages.core import Cause, Clone, Failed
+from witnessbox.wire.messages.core import Cause, Clone, Failed, Proxy
 
 _COMMAND_SECONDS = 180
 _LS_REMOTE_SECONDS = 30
@@ -31,7 +32,7 @@ _TreeEntry = tuple[bytes, bytes]  # A mode and an object id, as git prints them.
 class GitPusher:
     """Pushes one commit for each approved change. `folder` was given to `check_out`, which returned the rest."""
 
-    def __init__(self, clone: Clone, folder: str, commit: str) -> None:
+    def __init__(self, clone: Clone, folder: str, commit: str, trees_sent: Mapping[str, str] | None = None) -> None:
         self._clone = clone
         self._folder = folder
         self._ref = f"refs/heads/{clone.push_branch}"
@@ -39,7 +40,7 @@ class GitPusher:
         self._head_entries: dict[bytes, tuple[_TreeEntry, _TreeEntry]] | None = None
         # The tree of each commit that was sent. A push that seemed to fail may have arrived, and a retry must recognise
         # it.
-        self._trees_sent: dict[str, str] = {}
+        self.trees_sent = dict(trees_sent or {})
         self._env: dict[str, str] = {}
 
     @property
@@ -49,6 +50,9 @@ class GitPusher:
     @property
     def tracking_ref(self) -> str:
         return f"refs/remotes/origin/{self._clone.push_branch}"
+
+    def use_proxy(self, proxy: Proxy) -> None:
+        self._clone = replace(self._clone, proxy=proxy)
 
     def push(self, changes: Sequence[FileChange], message: str, author: str, committer: str) -> str:
         """Commit the changes, push them, and return the commit's id. Repeating the call makes no second commit."""
@@ -64,13 +68,13 @@ class GitPusher:
         self._git("check-ref-format", self._ref)
         tree = self._write_tree(changes, entries)
         tip = self._remote_tip()
-        if self._trees_sent.get(tip) != tree:
+        if self.trees_sent.get(tip) != tree:
             self._check_lease(tip)
             text = message.replace("\0", "").strip().encode(errors="replace") + b"\n"
             commit = self._git("commit-tree", "-p", self._head, tree, input_bytes=text).decode().strip()
-            self._trees_sent[commit] = tree
+            self.trees_sent[commit] = tree
             tip = self._push_commit(commit, tip)
-        self._head, self._head_entries, self._trees_sent = tip, entries, {}
+        self._head, self._head_entries, self.trees_sent = tip, entries, {}
         return tip
 
     def export_head(self, since: str, folder: str) -> None:
@@ -127,7 +131,7 @@ class GitPusher:
             # push, which says more.
             with suppress(Failed):
                 tip = self._remote_tip()
-            if self._trees_sent.get(tip) == self._trees_sent[commit]:
+            if self.trees_sent.get(tip) == self.trees_sent[commit]:
                 return tip
             self._check_lease(tip)
             raise

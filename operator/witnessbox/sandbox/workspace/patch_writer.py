@@ -4,7 +4,6 @@ Each file is read only once, so its blob id and its hunks agree even if user cod
 """
 
 import errno
-import io
 import os
 import subprocess
 import tempfile
@@ -13,6 +12,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import IO
 
 from witnessbox.changes import hunks
 from witnessbox.changes.nofollow import BlockedPathError, git_mode, open_file, opened_parent, read_state, read_up_to
@@ -21,13 +21,11 @@ from witnessbox.changes.patch import (
     MAX_FILE_BYTES,
     MAX_FILES,
     MAX_NEW_BYTES,
-    MAX_PACKED_BYTES,
     MAX_PATCH_BYTES,
     MAX_PATCH_LINES,
     Action,
     FileChange,
     blob_id,
-    pack,
     render,
 )
 from witnessbox.sandbox.workspace.diff_scan import ChangedPath
@@ -37,7 +35,6 @@ from witnessbox.wire.messages.core import Cause, Failed
 _BINARY_PROBE_BYTES = 8000  # Like git, call a file binary if it has a NUL byte within this many bytes.
 _MAX_SHOWN_REMOVAL_BYTES = 2**20
 _MAX_DIFF_LINES = 400_000  # Git needs about 150 bytes of memory for each line that it compares.
-_PACKED_TOO_LARGE = f"has more than {MAX_PACKED_BYTES:,} bytes when compressed"
 
 
 @dataclass(frozen=True)
@@ -58,11 +55,16 @@ class Comparison:
     changed_paths: list[ChangedPath]
 
 
-def write_patch(comparisons: list[Comparison], private: str, deadline: Deadline) -> bytes:
-    """Return one patch for all comparisons. `private` is a folder for temporary files, hidden from user code."""
+def write_patch(
+    comparisons: list[Comparison], output: IO[bytes], private: str, deadline: Deadline
+) -> list[tuple[str, Action]]:
+    """Write one patch for all comparisons, and return what it does to each path.
+
+    `private` is a folder for temporary files, hidden from user code.
+    """
     found = [(changed, each.baseline, each.work) for each in comparisons for changed in each.changed_paths]
     _check_sizes({changed.path: changed.size or 0 for changed, _, _ in found})
-    patch = _PatchBuilder()
+    patch = _PatchBuilder(output)
     for changed, baseline, work in sorted(found, key=lambda each: os.fsencode(each[0].path)):
         try:
             deadline.check()
@@ -74,17 +76,18 @@ def write_patch(comparisons: list[Comparison], private: str, deadline: Deadline)
                 patch.add(_make_change(changed.path, *sides, private, deadline))
         except (TimeoutError, subprocess.TimeoutExpired) as error:
             raise too_large(f"takes more than {deadline.seconds} s to compare", {changed.path: 1}) from error
-    return patch.finish()
+    return patch.files
 
 
 class _PatchBuilder:
     """Collects the parts of a patch, and raises Failed as soon as the patch exceeds a limit."""
 
-    def __init__(self) -> None:
-        self._text = io.BytesIO()
-        self._files = self._lines = self._new_bytes = 0
+    def __init__(self, output: IO[bytes]) -> None:
+        self.files: list[tuple[str, Action]] = []
+        self._text = output
+        self._lines = self._new_bytes = 0
         self._sizes: dict[str, int] = {}
-        self._packed_sizes: Counter[str] = Counter()
+        self._part_sizes: Counter[str] = Counter()
 
     def count_new_bytes(self, path: str, size: int) -> None:
         """Check the size limits again with the size that was read, because the file may have grown since the scan."""
@@ -94,23 +97,14 @@ class _PatchBuilder:
             _check_sizes(self._sizes)
 
     def add(self, change: FileChange) -> None:
-        if len(change.deflated) > 2 * MAX_PACKED_BYTES:
-            raise too_large(_PACKED_TOO_LARGE, {change.path: 1})
         self._text.write(part := render(change))
-        self._files += 1
+        self.files.append((change.path, change.action))
         self._lines += part.count(b"\n")
-        self._packed_sizes[change.path] += len(zlib.compress(part, 1))
-        if self._files > MAX_FILES:
+        self._part_sizes[change.path] += len(part)
+        if len(self.files) > MAX_FILES:
             raise too_large(f"has more than {MAX_FILES:,} files", dict.fromkeys(self._sizes, 1))
         if self._text.tell() > MAX_PATCH_BYTES or self._lines > MAX_PATCH_LINES:
-            raise too_large(f"has more than {MAX_PATCH_BYTES:,} bytes or {MAX_PATCH_LINES:,} lines", self._packed_sizes)
-
-    def finish(self) -> bytes:
-        try:
-            pack(text := self._text.getvalue())
-        except Failed as error:
-            raise too_large(_PACKED_TOO_LARGE, self._packed_sizes) from error
-        return text
+            raise too_large(f"has more than {MAX_PATCH_BYTES:,} bytes or {MAX_PATCH_LINES:,} lines", self._part_sizes)
 
 
 def _check_sizes(sizes: dict[str, int]) -> None:

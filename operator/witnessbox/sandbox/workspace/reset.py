@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 from witnessbox.changes.nofollow import CHUNK_BYTES, closing_fd, create_file, lstat_or_none, open_file, opened_folder
@@ -14,8 +14,8 @@ from witnessbox.sandbox.workspace.limits import Deadline, attribute_errors_to
 _DEFAULT_FOLDER_MODE = 0o755
 
 
-def copy_folder(source: int, copy: int, path: str) -> dict[str, int]:
-    """Copy the contents of the open folder `source` into the open folder `copy`.
+def copy_folder(source: int, copy: int, path: str, skipped: Collection[str] = ()) -> dict[str, int]:
+    """Copy the contents of the open folder `source` into the open folder `copy`, but for the `skipped` paths.
 
     The copied folders do not get the modes of the originals, because the baseline must stay writable. Return the modes
     that are not the default, by path, so that a reset can restore them.
@@ -23,15 +23,18 @@ def copy_folder(source: int, copy: int, path: str) -> dict[str, int]:
     modes = {}
     for name in os.listdir(source):
         with attribute_errors_to(inner := os.path.join(path, name)):
+            if inner in skipped:
+                continue
             details = os.lstat(name, dir_fd=source)
             if not stat.S_ISDIR(details.st_mode):
                 _copy_file(source, copy, name, details)
                 continue
             if stat.S_IMODE(details.st_mode) != _DEFAULT_FOLDER_MODE:
                 modes[inner] = stat.S_IMODE(details.st_mode)
-            os.mkdir(name, dir_fd=copy)
+            with suppress(FileExistsError):  # It is on the way to a skipped folder.
+                os.mkdir(name, dir_fd=copy)
             with opened_folder(source, name) as inner_source, opened_folder(copy, name) as inner_copy:
-                modes |= copy_folder(inner_source, inner_copy, inner)
+                modes |= copy_folder(inner_source, inner_copy, inner, skipped)
     return modes
 
 

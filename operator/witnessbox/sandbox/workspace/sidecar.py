@@ -4,20 +4,38 @@ import asyncio
 import io
 import os
 import signal
+import tempfile
 from collections.abc import Callable
-from typing import Any
+from contextlib import nullcontext
+from typing import IO, Any
 
-from witnessbox.changes import transaction
+from witnessbox.changes import patch, transaction
 from witnessbox.sandbox.directories import empty
 from witnessbox.sandbox.server import TERMINATED, Routes, serve, unexpected
-from witnessbox.sandbox.workspace import check_tree, sources
+from witnessbox.sandbox.snapshot.requests import SnapshotHandler
+from witnessbox.sandbox.workspace import check_tree, saved_state, sources
 from witnessbox.sandbox.workspace.change_requests import ChangeHandler
 from witnessbox.sandbox.workspace.checkout import Checkout
 from witnessbox.sandbox.workspace.git_push import GitPusher
+from witnessbox.sandbox.workspace.hiding import HiddenWorkspace
+from witnessbox.sandbox.workspace.patch_files import mapped
 from witnessbox.sandbox.workspace.staging import Staging
 from witnessbox.sandbox.workspace.writer import WorkspaceWriter
-from witnessbox.wire.messages.core import Cause, Chunk, Failed, Failure, Fill, Filled, Message, Role, Source, Upload
-from witnessbox.wire.messages.workspace import Apply, Freeze, ReadChange, Reset
+from witnessbox.wire.messages import snapshot
+from witnessbox.wire.messages.core import (
+    Cause,
+    Chunk,
+    Done,
+    Failed,
+    Failure,
+    Fill,
+    Filled,
+    Message,
+    Role,
+    Source,
+    Upload,
+)
+from witnessbox.wire.messages.workspace import Apply, Freeze, PutPatch, ReadChange, Reset
 from witnessbox.wire.shared.pod_layout import BASELINE, SOURCE, Listener
 from witnessbox.wire.transport.channel import Channel
 
@@ -33,12 +51,21 @@ class Sidecar:
         self._fill_result: asyncio.Future[Filled | Failure] = loop.create_future()
         self._upload_began = False
         self._changes: ChangeHandler | None = None
+        self._snapshots = SnapshotHandler()
+        self._large_patch: IO[bytes] | None = None
+        self._hidden: HiddenWorkspace | None = None
+        self._moving = asyncio.Lock()  # A new operator may repeat a request that is still at work in its thread.
 
     def routes(self) -> Routes:
         return {
             Role.OPERATOR: {
                 Fill: self._fill,
                 **dict.fromkeys((Freeze, Reset, Apply, ReadChange), self._handle_change_request),
+                PutPatch: self._put_patch,
+                snapshot.Capture: self._capture,
+                snapshot.Restore: self._restore,
+                snapshot.HideWorkspace: self._hide,
+                snapshot.ShowWorkspace: self._show,
             },
             Role.CLIENT: {Upload: self._upload},
         }
@@ -52,14 +79,46 @@ class Sidecar:
         if self._changes is None:
             raise Failed(Cause.INVALID_WORKSPACE, "Nothing can be staged, as the workspace has no writablePaths.")
         if isinstance(request, ReadChange):
-            return Chunk(self._changes.packed(request.digest))
+            return Chunk(self._changes.patches.read(request.digest, request.offset))
         return await self._changes.answer(request)
+
+    async def _put_patch(self, request: PutPatch, _: Channel) -> Done:
+        if not self._fill_request.done():
+            self._large_patch = self._large_patch or tempfile.TemporaryFile(dir=SOURCE, buffering=0)  # noqa: SIM115
+            os.pwrite(self._large_patch.fileno(), request.data, request.offset)
+        return Done()
+
+    async def _capture(self, request: snapshot.Capture, channel: Channel) -> Done:
+        async with self._changes.lock if self._changes else nullcontext():
+            if self._changes:
+                saved_state.save(self._changes)
+            return await self._snapshots.capture(request, channel)
+
+    async def _restore(self, request: snapshot.Restore, channel: Channel) -> Done:
+        async with self._moving:
+            self._changes = None
+        return await self._snapshots.restore(request, channel)
+
+    async def _hide(self, request: snapshot.HideWorkspace, _: Channel) -> snapshot.Hidden:
+        fill = self._fill_request.result()
+        async with self._moving:
+            arguments = fill.folder, request.folder, fill.writable_paths, request.patterns
+            self._hidden = self._hidden or await asyncio.to_thread(HiddenWorkspace, *arguments)
+        return snapshot.Hidden(self._hidden.digests)
+
+    async def _show(self, request: snapshot.ShowWorkspace, _: Channel) -> Done:
+        assert self._hidden
+        async with self._moving:
+            await asyncio.to_thread(self._hidden.show, request.step)
+        return Done()
 
     async def _fill(self, request: Fill, _: Channel) -> Message:
         """Fill the workspace, unless an earlier request has started that, and return the result.
 
         If the source is an upload, this only waits. `_upload` does the work when the client sends its archive.
         """
+        if request.is_restored:
+            return await self._take_up_snapshot(request)
         if not self._fill_request.done():
             self._fill_request.set_result(request)
             if request.source is Source.FILES:
@@ -70,8 +129,15 @@ class Sidecar:
             elif request.source is Source.CLAIM:
                 await self._make_copy(_copy_volume)
             elif request.source is Source.GIT:
-                await self._make_copy(lambda writer: _copy_commit(request, writer))
+                await self._make_copy(lambda writer: _copy_commit(request, self._large_patch, writer))
         return await self._fill_result
+
+    async def _take_up_snapshot(self, request: Fill) -> Filled:
+        filled = Filled(digest="")
+        if request.staged_paths or request.image_copies:
+            async with self._moving:
+                self._changes, filled.baseline_bytes = await asyncio.to_thread(saved_state.load, request)
+        return filled
 
     async def _upload(self, _: Upload, channel: Channel) -> Message:
         request = await self._fill_request
@@ -95,7 +161,7 @@ class Sidecar:
             filled = _describe(writer.finish(), checkout)
             if request.staged_paths or request.image_copies:
                 staging = Staging(request.folder, BASELINE, request.staged_paths, request.image_copies)
-                await asyncio.to_thread(staging.save_baseline)
+                filled.baseline_bytes = await asyncio.to_thread(staging.save_baseline)
                 pusher = GitPusher(checkout.clone, SOURCE, checkout.commit) if checkout and _pushes(request) else None
                 self._changes = ChangeHandler(staging, request.source, pusher)
         except OSError as error:
@@ -150,14 +216,15 @@ def _check_mounts(work: str, writable_paths: list[str]) -> None:
             )
 
 
-def _copy_commit(request: Fill, writer: WorkspaceWriter) -> Checkout:
+def _copy_commit(request: Fill, large_patch: IO[bytes] | None, writer: WorkspaceWriter) -> Checkout:
     """Check out the commit in a separate folder, and copy it into the workspace.
 
     The repository is untrusted. Copying it puts it through the same checks as any other source.
     """
     assert request.clone
     try:
-        checkout = check_tree.check_out(request.clone, request.trusted, request.data, SOURCE, request.max_bytes)
+        with mapped(large_patch) if large_patch else nullcontext(request.data and patch.unpack(request.data)) as text:
+            checkout = check_tree.check_out(request.clone, request.trusted, text, SOURCE, request.max_bytes)
         sources.copy_folder(checkout.tree, writer)
     finally:
         if not _pushes(request):

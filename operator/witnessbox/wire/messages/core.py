@@ -64,6 +64,8 @@ class Cause(StrEnum):
     OUTCOME_UNKNOWN = "OutcomeUnknown"
     ISOLATION_LOST = "IsolationLost"
     AUDIT_UNAVAILABLE = "AuditUnavailable"
+    SUSPENDED = "Suspended"
+    SNAPSHOT_FAILED = "SnapshotFailed"
 
 
 class Source(StrEnum):
@@ -203,6 +205,7 @@ class Fill(Message):
     data: bytes = b""  # A packed patch to apply to the commit.
     folder: str = "/work"  # Where the sidecar sees what user code sees as /work.
     image_copies: list[str] = field(default_factory=list)  # Folders of the image volume whose edits are staged too.
+    is_restored: bool = False  # The files and the baseline have come from a snapshot, so the source is not read.
 
 
 @dataclass
@@ -213,6 +216,7 @@ class Filled(Message):
     trusted_commit: str | None = None
     absent_trusted_paths: list[str] = field(default_factory=list)
     differences: list[str] = field(default_factory=list, metadata=HINT)
+    baseline_bytes: int = field(default=0, metadata=HINT)  # The disk that the writable folders take at the start.
 
 
 @dataclass
@@ -305,6 +309,17 @@ class Start(Message):
     # The variables whose values are masked in output. A supervisor that ignores this also serves no log.
     secret_names: list[str] = field(default_factory=list, metadata=HINT)
     records_command_lines: bool = False
+    # Set if the files come from an earlier supervisor. So many of their bytes were not written by user code.
+    source_bytes: int | None = None
+    lost_to: Failure | None = None  # What killed the processes of the earlier supervisor, after a restart.
+    reused_steps: int = 0  # The first setup steps, which are not run because their files came from the cache.
+
+
+@dataclass
+class Recover(Message):
+    """Collect and serve a run's artifacts after its container was restarted. Answered by Ended."""
+
+    artifacts: list[str]
 
 
 @dataclass

@@ -1,8 +1,8 @@
 """What the operator asks of the workspace sidecar about staged edits. `once` is a request's idempotency key."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from witnessbox.wire.messages.core import Message
+from witnessbox.wire.messages.core import HINT, Message, Proxy
 
 
 @dataclass
@@ -12,6 +12,7 @@ class Freeze(Message):
     once: str
     keep: str = ""
     message: str = ""  # The author's commit message, which becomes part of the patch.
+    may_be_large: bool = field(default=False, metadata=HINT)  # The operator can store a patch that fits no ConfigMap.
 
 
 @dataclass
@@ -19,14 +20,24 @@ class Frozen(Message):
     digest: str
     counts: dict[str, int]  # Files by action. Empty if nothing is staged.
     paths: list[str]  # The first few.
-    data: bytes  # The patch, packed.
+    data: bytes  # The patch, packed. Empty if it is large, and must be read in pieces.
+    size: int = field(default=0, metadata=HINT)
 
 
 @dataclass
 class ReadChange(Message):
-    """Answered by a Chunk with the packed patch."""
+    """Answered by a Chunk with the packed patch or, given an offset, with a piece of its text."""
 
     digest: str
+    offset: int | None = None
+
+
+@dataclass
+class PutPatch(Message):
+    """A piece of the text of a large patch, which the next Fill applies."""
+
+    offset: int
+    data: bytes
 
 
 @dataclass
@@ -42,6 +53,7 @@ class Apply(Message):
     message: str  # Its last paragraph is the trailers. The author's message, if the patch has one, replaces the rest.
     requester: str
     approver: str
+    proxy: Proxy | None = field(default=None, metadata=HINT)  # Each instance has its own, and the sidecar outlives one.
 
 
 @dataclass

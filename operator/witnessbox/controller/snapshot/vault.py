@@ -1,0 +1,167 @@
+"""Saves and restores snapshots, and saves large patches."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+
+from pydantic import ValidationError
+
+from witnessbox.api.reasons import Reason
+from witnessbox.api.snapshot_origin import SnapshotOrigin
+from witnessbox.controller.cluster.store_client import StoreClient
+from witnessbox.controller.pod.client import PodClient
+from witnessbox.controller.snapshot.transfer import Transfer, read_piece
+from witnessbox.policy.digests import sha256
+from witnessbox.policy.errors import TerminalError
+from witnessbox.policy.planning.plan import Plan
+from witnessbox.policy.snapshots.contents import trees_of, trees_to_restore
+from witnessbox.policy.snapshots.manifest import SnapshotManifest
+from witnessbox.policy.store import layout
+from witnessbox.policy.store.layout import Space
+from witnessbox.policy.store.protocol import StoreError
+from witnessbox.wire.messages.core import Done, Message
+from witnessbox.wire.messages.snapshot import Idle, Pause, Paused, Unpause
+from witnessbox.wire.messages.workspace import Frozen
+from witnessbox.wire.transport.channel import expect
+
+_TRANSFERS, _RESTORES_PER_NAMESPACE = 12, 3  # At once. This bounds the memory, and leaves room for other namespaces.
+_LONGEST_SECONDS = 15 * 60
+_PAUSE_SECONDS = 40
+
+
+@dataclass(frozen=True)
+class Saved:
+    digest: str
+    manifest: SnapshotManifest
+
+
+@dataclass
+class _Namespace:
+    users: int = 0
+    writing: asyncio.Lock = field(default_factory=asyncio.Lock)
+    restoring: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_RESTORES_PER_NAMESPACE))
+
+
+class Vault:
+    """What is written is pinned for its holder, who unpins it once a resource names it.
+
+    The methods raise StoreError, or whatever an exchange with the pod does.
+    """
+
+    def __init__(self, store: StoreClient) -> None:
+        self.store = store
+        self.on_litter: Callable[[str], None] = lambda _namespace: None  # A write was left half done.
+        self._namespaces: defaultdict[Space, _Namespace] = defaultdict(_Namespace)
+        self._transfers = asyncio.Semaphore(_TRANSFERS)
+        self._pins: dict[str, tuple[Space, str]] = {}
+        self._damaged: defaultdict[Space, set[str]] = defaultdict(set)
+
+    def pinned(self, space: Space) -> set[str]:
+        return {key for its_space, key in self._pins.values() if its_space == space}
+
+    def unpin(self, holder: str) -> None:
+        self._pins.pop(holder, None)
+
+    @asynccontextmanager
+    async def alone_in(self, space: Space) -> AsyncIterator[None]:
+        """Keeps other writes to the space, and its sweep, waiting."""
+        async with self._using(space) as namespace, namespace.writing:
+            yield
+
+    async def save(
+        self,
+        space: Space,
+        holder: str,
+        client: PodClient,
+        plan: Plan,
+        origin: SnapshotOrigin | None,
+        pause: Pause,
+        name: str = "",
+    ) -> Saved | None:
+        """Stops user code, and stores the files. Returns None if `pause` is for an idle sandbox, and this one is not.
+
+        With a name, the snapshot becomes an audit event.
+        """
+        async with self._writing(space), client.open() as pausing:
+            await pausing.send(pause)
+            answer = await asyncio.wait_for(pausing.receive(Message), _PAUSE_SECONDS)
+            if isinstance(answer, Idle):
+                return None
+            mapped = expect(Paused, answer).mapped
+            # Another kernel may number inodes, or keep times, in a way of its own. Every file is then read.
+            mapped = None if plan.sandbox_class.runtime_class_name else mapped
+            trees = await self._transfer(space, client).capture(trees_of(plan), mapped)
+            content = (manifest := SnapshotManifest(origin=origin, trees=trees)).encode()
+            await self.store.put(space, key := layout.snapshot_key(digest := sha256(content)), content)
+            self._pins[holder] = space, key
+            if not pause.is_for_suspension:
+                await pausing.send(Unpause(name and f"{name} {digest}"))
+                await asyncio.wait_for(pausing.receive(Done), _PAUSE_SECONDS)
+        return Saved(digest, manifest)
+
+    async def share(self, space: Space, holder: str, digest: str) -> Saved:
+        """Pins a snapshot that the store has already."""
+        async with self.alone_in(space):
+            manifest = await self.manifest(space, digest)
+            self._pins[holder] = space, layout.snapshot_key(digest)
+        return Saved(digest, manifest)
+
+    async def manifest(self, space: Space, digest: str) -> SnapshotManifest:
+        try:
+            return SnapshotManifest.model_validate_json(await read_piece(self.store, space, digest))
+        except ValidationError:
+            message = "The snapshot has a format that this operator cannot read. Ask an administrator to upgrade it."
+            raise TerminalError(Reason.UNSUPPORTED, message) from None
+
+    async def restore(self, space: Space, manifest: SnapshotManifest, client: PodClient, plan: Plan) -> None:
+        trees = trees_to_restore(plan, manifest)
+        async with self._using(space) as namespace, namespace.restoring, self._transferring():
+            await self._transfer(space, client).restore(manifest, trees)
+
+    async def save_patch(self, space: Space, holder: str, client: PodClient, sandbox_uid: str, frozen: Frozen) -> None:
+        stream = layout.patch_stream(sandbox_uid, frozen.digest)
+        async with self._writing(space):
+            self._pins[holder] = space, stream
+            stored = set(await self.store.keys(space, stream))
+            async for offset, piece in client.read_patch(frozen.digest, frozen.size):
+                if (key := layout.chunk_key(stream, offset, piece)) not in stored:
+                    await self.store.put(space, key, piece)
+
+    def _transfer(self, space: Space, client: PodClient) -> Transfer:
+        return Transfer(self.store, space, client, self._damaged[space])
+
+    @asynccontextmanager
+    async def _writing(self, space: Space) -> AsyncIterator[None]:
+        if self.store.is_down:  # So that user code is not stopped for nothing.
+            raise StoreError.unreachable()
+        async with self.alone_in(space), self._transferring():
+            try:
+                yield
+            except BaseException:
+                self.on_litter(space.namespace)
+                raise
+
+    @asynccontextmanager
+    async def _transferring(self) -> AsyncIterator[None]:
+        try:
+            async with self._transfers, asyncio.timeout(_LONGEST_SECONDS) as limit:
+                yield
+        except TimeoutError:
+            if not limit.expired():
+                raise
+            message = f"Copying the files took over {_LONGEST_SECONDS // 60} minutes. Remove some, or try again."
+            raise TerminalError(Reason.SNAPSHOT_FAILED, message) from None
+
+    @asynccontextmanager
+    async def _using(self, space: Space) -> AsyncIterator[_Namespace]:
+        (namespace := self._namespaces[space]).users += 1
+        try:
+            yield namespace
+        finally:
+            namespace.users -= 1
+            if not namespace.users:
+                del self._namespaces[space]
+                if not self._damaged[space]:
+                    del self._damaged[space]
