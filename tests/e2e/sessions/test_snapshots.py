@@ -114,7 +114,7 @@ def test_a_snapshot_is_refused_with_the_cause(tenant, author, viewer, regular, n
 
     found, words = refusal(regular)
     assert (found, "another namespace" in words) == ("SnapshotNotFound", True)
-    found, words = refusal(author)
+    found, words = refusal(author, sandbox_class_name=new_class())
     assert (found, cluster.images.busybox in words, "fromSnapshot" in words) == ("LimitExceeded", True, True)
     assert refusal(author, sandbox_class_name=wide, files={})[0] == "InvalidSpec"
     undo = damage_largest_pack(tenant)

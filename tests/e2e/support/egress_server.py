@@ -99,7 +99,11 @@ class Site(BaseHTTPRequestHandler):
             "REMOTE_USER": "git" if self.headers["Authorization"] == LOGIN else "",  # git requires a user for a push.
         }
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        while self.headers["Transfer-Encoding"] and (size := int(self.rfile.readline(), 16)):  # A large push.
+            body += self.rfile.read(size + 2)[:-2]
         output = subprocess.run(["git", "http-backend"], input=body, env=env, stdout=subprocess.PIPE).stdout
+        if self.headers["Transfer-Encoding"]:
+            self.rfile.readline()
         head, _, content = output.partition(b"\r\n\r\n")
         status = b"404 Not Found" if head.startswith(b"Status") else b"200 OK"
         self.wfile.write(b"HTTP/1.0 %s\r\n%s\r\nContent-Length: %d\r\n\r\n%s" % (status, head, len(content), content))

@@ -39,7 +39,7 @@ def test_a_pod_name_is_a_host_name_of_its_own(name):
     ("image", "policy", "expected"),
     [
         (RUNNER, "Always", {"sandbox": "Always", "workspace": "Always"}),
-        ("other", "Never", {"install": "Never", "prepare": None, "sandbox": None, "workspace": "Never"}),
+        ("other", "OnFailure", {"install": "OnFailure", "prepare": None, "sandbox": None, "workspace": "OnFailure"}),
         (RUNNER, None, {"sandbox": None, "workspace": None}),
     ],
 )
@@ -61,7 +61,7 @@ def test_every_container_is_locked_down():
         "seccompProfile": {"type": "RuntimeDefault"},
     }
     assert (spec["automountServiceAccountToken"], spec["enableServiceLinks"]) == (False, False)
-    assert (spec["restartPolicy"], spec["dnsPolicy"], spec["priorityClassName"]) == ("Never", "None", "sandboxes")
+    assert (spec["restartPolicy"], spec["dnsPolicy"], spec["priorityClassName"]) == ("OnFailure", "None", "sandboxes")
     assert spec["dnsConfig"] == {"nameservers": ["127.0.0.53"]}
     locked = {"allowPrivilegeEscalation": False, "readOnlyRootFilesystem": True, "capabilities": {"drop": ["ALL"]}}
     containers = [*spec["initContainers"], *spec["containers"]]

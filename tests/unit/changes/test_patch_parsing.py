@@ -19,7 +19,7 @@ from witnessbox.changes.patch import (
     MAX_FILE_BYTES,
     MAX_FILES,
     MAX_PACKED_BYTES,
-    MAX_PATCH_BYTES,
+    MAX_UNPACKED_BYTES,
     FileChange,
     blob_id,
     digest_of,
@@ -113,11 +113,11 @@ def test_bombs_are_refused():
         parse(zeros("a", 1, announced=MAX_FILE_BYTES + 1))
     with refused(Cause.INVALID_CHANGE, "new bytes"):
         part = zeros("NAME", MAX_FILE_BYTES, MAX_FILE_BYTES)
-        parse(b"".join(part.replace(b"/NAME", b"/%d" % number) for number in range(5)))
+        parse(b"".join(part.replace(b"/NAME", b"/%d" % number) for number in range(9)))
     with refused(Cause.INVALID_CHANGE, "files"):
         parse(b"".join(render(creation(f"{number:05}", b"")) for number in range(MAX_FILES + 1)))
     with refused(Cause.INVALID_CHANGE, "more than"):
-        unpack(gzip.compress(bytes(MAX_PATCH_BYTES + 1), 1))
+        unpack(gzip.compress(bytes(MAX_UNPACKED_BYTES + 1), 1))
 
 
 def test_packing_is_plain_gzip_without_a_time():
@@ -127,8 +127,7 @@ def test_packing_is_plain_gzip_without_a_time():
     for damaged in (b"", packed[:-1], packed * 2, packed[:-5] + bytes(5)):
         with refused(Cause.INVALID_CHANGE):
             unpack(damaged)
-    with refused(Cause.CHANGE_TOO_LARGE):
-        pack(random.Random(0).randbytes(MAX_PACKED_BYTES))
+    assert pack(random.Random(0).randbytes(MAX_PACKED_BYTES)) == pack(bytes(MAX_UNPACKED_BYTES + 1)) == b""
 
 
 @pytest.mark.parametrize(

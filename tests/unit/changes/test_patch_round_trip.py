@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from unit.support.change_rig import Script, git, patch_between, plant, replant, staged, tree_of
+from unit.support.change_rig import Script, frozen, git, patch_between, plant, replant, staged, tree_of
 from witnessbox.changes import transaction
 from witnessbox.changes.patch import MAX_FILE_BYTES, folders_above, pack, parse, unpack
 
@@ -35,7 +35,7 @@ def random_tree(rng, like):
 def check_round_trip(tmp_path, old, new):
     work, staging = staged(tmp_path, old)
     replant(work, new)
-    patch = staging.freeze()
+    patch = frozen(staging)
     assert unpack(pack(patch)) == patch
     git(plant(tmp_path / "git", old), "apply", "--allow-empty", "--whitespace=nowarn", given=patch)
     assert tree_of(tmp_path / "git") == new
@@ -55,7 +55,7 @@ def test_random_trees(tmp_path, seed):
     staging.advance(changes)
     staging.advance(changes)
     staging.reset()
-    assert (tree_of(work), staging.freeze()) == (new, b"")
+    assert (tree_of(work), frozen(staging)) == (new, b"")
 
 
 def test_every_kind_becomes_every_other(tmp_path):

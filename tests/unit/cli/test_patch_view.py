@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from unit.support.change_rig import replant, staged
+from unit.support.change_rig import frozen, replant, staged
 from witnessbox.cli.output.patch import print_patch
 
 HEAD = b"diff --git a/f b/f\n@@ -0,0 +1 @@\n"
@@ -53,7 +53,7 @@ def test_each_line_of_a_hunk_is_one_printable_line(lines):
 def test_a_binary_file_hides_nothing_but_itself(tmp_path):
     work, staging = staged(tmp_path, {"kept": b""})
     replant(work, {"kept": b"", "a": b"\0" * 9, "b": b"GIT binary patch\nliteral 5\nevil()\n"})
-    lines = shown(staging.freeze())
+    lines = shown(frozen(staging))
     assert lines[lines.index("GIT binary patch") + 1 :][:2] == ["9 bytes, not shown", "diff --git a/b b/b"]
     assert lines[-3:] == ["+GIT binary patch", "+literal 5", "+evil()"]
 

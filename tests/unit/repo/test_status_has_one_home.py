@@ -31,4 +31,5 @@ def test_status_is_stored_by_one_class_for_each_kind():
         "controller/workload/status_writer.py",
         "controller/approval/reconciler.py",
         "controller/check/reconciler.py",
+        "controller/snapshot/reconciler.py",
     }

@@ -4,6 +4,7 @@ They describe a tree of files as a dictionary, make the patch between two trees,
 crashes or has another uid.
 """
 
+import io
 import os
 import pickle
 import shutil
@@ -82,11 +83,16 @@ def staged(folder, tree, writable=(".",)):
     return work, staging
 
 
+def frozen(staging):
+    staging.freeze(output := io.BytesIO())
+    return output.getvalue()
+
+
 def patch_between(old, new):
     with open_folder() as folder:
         work, staging = staged(folder, old)
         replant(work, new)
-        return staging.freeze()
+        return frozen(staging)
 
 
 def changes_between(old, new):

@@ -34,6 +34,7 @@ def current_parts():
     from witnessbox.sandbox.exec.commands import CommandTable
     from witnessbox.sandbox.exec.request_log import RequestLog
     from witnessbox.sandbox.process.launcher import Launcher
+    from witnessbox.sandbox.process.pause import Activity
     from witnessbox.sandbox.process.run_control import RunControl
     from witnessbox.sandbox.process.spawner import Spawner
     from witnessbox.wire.messages import core, proof
@@ -45,7 +46,7 @@ def current_parts():
     spawner, control = Spawner(), RunControl()
     launcher = Launcher(*job_and_limits(core, proof.Confine, control), spawner, EventBuffer("test"), control, False)
     no_limits = AsyncMock(**{"blame.return_value": None})
-    routes = dict.fromkeys(core.Role, CommandTable(launcher, RequestLog(), no_limits).handlers())
+    routes = dict.fromkeys(core.Role, CommandTable(launcher, RequestLog(), no_limits, Activity()).handlers())
 
     async def converse(*streams):
         role = await Authenticator(POD_UID, fingerprint(KEY), KEY).admit(channel := Channel(*streams))

@@ -21,7 +21,7 @@ _POD_IS_GONE = (HTTPStatus.NOT_FOUND, HTTPStatus.BAD_REQUEST)
 async def read_logs(sandbox: ResourceHandle[Sandbox], *, follow: bool) -> AsyncGenerator[str]:
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
     with suppress(SandboxEnded), translated(sandbox.connection.api.server):
-        await sandbox.until(lambda resource: resource.status.started_at)
+        await sandbox.until(lambda resource: resource.status.pod_uid or resource.status.started_at)
         try:
             async with aclosing(_pod_log(sandbox, follow)) as chunks:
                 async for chunk in chunks:

@@ -8,9 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from unit.support.factories import NOW
+from witnessbox.api.instance import SuspensionStage
 from witnessbox.api.reasons import Reason
 from witnessbox.policy.errors import Requeue, TerminalError
-from witnessbox.policy.lifecycle.actions import Fail, Idle, Serve, Step, TimeOut, Wait
+from witnessbox.policy.lifecycle.actions import Fail, GiveUpResuming, Idle, Serve, Sleep, Step, TimeOut, Wait
 from witnessbox.policy.lifecycle.next_action import STARTING_UP, next_action
 from witnessbox.policy.lifecycle.observed import Observed, PodState, Stage, Work, stage_of
 from witnessbox.policy.node_status import NodeFault
@@ -47,6 +48,9 @@ RUNNING = replace(
     is_step_cleared=True,
     is_followed=True,
 )
+STOPPING = replace(UP, suspension=SuspensionStage.STOPPING, wants_pod=False)
+STOPPED = replace(COLD, suspension=SuspensionStage.STOPPED, wants_pod=False, is_record_current=True)
+RESUMING = replace(PROVEN, suspension=SuspensionStage.RESUMING)
 ENDED = replace(RUNNING, has_ended=True, is_end_stored=True)
 
 
@@ -60,6 +64,10 @@ def told(action):
             return f"wait {cause.reason} {seconds:g}"
         case Serve(seconds, warning):
             return f"serve {seconds:g} {warning}".rstrip()
+        case GiveUpResuming(cause):
+            return f"give up {cause.reason}" if cause else "give up"
+        case Sleep(seconds):
+            return f"sleep {seconds:g}"
         case Idle(seconds):
             return f"idle {seconds:g}"
     return action
@@ -208,6 +216,54 @@ TABLE = {
         (NEW, {"exists": False, "removal": DONE}, Step.RELEASE),
     ],
 }
+TABLE[Stage.PROVISIONING] += [
+    (COLD, {"had_pod": True, "pod": PodState.STARTING, "is_restarting": True}, "wait Starting 100"),
+]
+TABLE[Stage.FILLING] += [
+    (RESUMING, {}, Step.START),
+    (RESUMING, {"wants_pod": False}, "give up"),
+    (RESUMING, {"pod_problem": error("ObjectDamaged")}, "give up ObjectDamaged"),
+    (RESUMING, {"termination": error("Evicted")}, "give up Evicted"),
+    (RESUMING, {"is_key_retired": True}, "give up KeyRetired"),
+    (RESUMING, {"deleted_at": NOW}, "fail Deleted"),
+    (RESUMING, {"recorded_end": error("IsolationLost")}, "fail IsolationLost"),
+]
+TABLE[Stage.RUNNING] += [
+    (RUNNING, {"saving": DUE}, Step.SAVE_FILES),
+    (RUNNING, {"saving": UNDER_WAY, "may_be_paused": True}, "wait Suspending 110"),
+    (RUNNING, {"saving": DONE, "may_be_paused": True}, Step.SUSPEND),
+    (RUNNING, {"saving": DONE, "termination": error("Evicted")}, "fail Evicted"),
+    (RUNNING, {"may_be_paused": True, "change": DUE}, Step.UNPAUSE),
+    (RUNNING, {"must_watch_idleness": True}, Step.WATCH_IDLENESS),
+    (RUNNING, {"is_held_back": True, "is_step_cleared": False, "is_followed": False}, Step.FOLLOW),
+    (RUNNING, {"is_held_back": True, "is_step_cleared": False, "change": DUE}, Step.REQUEST_CHANGE),
+    (RUNNING, {"termination": error("OutOfMemory"), "may_restart": True}, Step.RESTART),
+    (RUNNING, {"termination": error("OutOfMemory"), "recovery": DUE}, Step.RECOVER_ARTIFACTS),
+    (RUNNING, {"termination": error("OutOfMemory"), "recovery": UNDER_WAY}, "idle 5"),
+    (RUNNING, {"is_step_cleared": False, "cache": DUE}, Step.USE_CACHE),
+    (RUNNING, {"is_step_cleared": False, "cache": UNDER_WAY}, "serve 110"),
+    (RUNNING, {"is_step_cleared": False, "cache": DONE}, Step.NOTE_CACHE),
+]
+TABLE[Stage.SUSPENDING] = [
+    (STOPPING, {"pod": PodState.UNKNOWN}, Step.FIND_POD),
+    (STOPPING, {"termination": error("Evicted"), "is_key_retired": True}, Step.RETIRE_INSTANCE),
+    (STOPPING, {"is_instance_retired": True, "wants_pod": True}, Step.DISCARD_POD),
+    (STOPPING, {"is_instance_retired": True, "wants_pod": True, "removal": UNDER_WAY}, "wait Suspending 5"),
+    (STOPPING, {"is_instance_retired": True, "removal": UNDER_WAY, "node_fault": DOWN}, "wait NodeNotReady 5"),
+    (STOPPING, {"error": error("IsolationLost")}, "fail IsolationLost"),
+]
+TABLE[Stage.SUSPENDED] = [
+    (STOPPED, {}, "sleep 100"),
+    (STOPPED, {"is_key_retired": True}, "sleep 100"),
+    (STOPPED, {"is_record_current": False, "wants_pod": True}, Step.NOTE_IN_RECORD),
+    (STOPPED, {"wants_pod": True}, Step.RESUME),
+    (STOPPED, {"expires_at": NOW}, "time out"),
+    (STOPPED, {"deleted_at": NOW}, "fail Deleted"),
+]
+TABLE[Stage.DRAINING] += [
+    (ENDED, {"end_snapshot": DUE}, Step.ASK_FOR_SNAPSHOT),
+    (ENDED, {"end_snapshot": UNDER_WAY}, "idle 5"),
+]
 ROWS = [
     pytest.param(stage, replace(base, **changes), expected, id=f"{stage}-{index}-{'-'.join(changes)}")
     for stage, rows in TABLE.items()
@@ -247,3 +303,12 @@ def test_no_step_is_cleared_while_a_gateway_may_allow_too_much(changes):
     if next_action(observed, NOW) is Step.CLEAR_STEP:
         assert observed.is_started and observed.is_record_current and observed.are_commands_restricted
         assert observed.egress is DONE or not observed.must_confirm_egress
+        assert observed.cache is None and not observed.is_held_back
+
+
+@settings(max_examples=500)
+@given(CHANGES)
+def test_no_snapshot_is_opened_in_a_pod_that_is_not_proven(changes):
+    observed = replace(RESUMING, **{"fill": DUE, **dict(changes)})
+    if next_action(observed, NOW) is Step.FILL:
+        assert (observed.proof, observed.proof_failure, observed.pod_fault) == (DONE, None, None)

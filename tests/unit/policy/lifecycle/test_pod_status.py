@@ -4,7 +4,7 @@ import pytest
 
 from unit.support.factories import NOW, pod_of, sandbox
 from witnessbox.policy.errors import Requeue, TerminalError
-from witnessbox.policy.lifecycle.pod_status import has_started, pending_reason, termination
+from witnessbox.policy.lifecycle.pod_status import has_started, pending_reason, restart_after_kill, termination
 
 DISRUPTED = [{"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}]
 
@@ -98,3 +98,48 @@ def test_an_ordinary_start_is_no_hindrance():
 )
 def test_a_cause_that_a_setting_cures_names_the_setting(lost, remedy):
     assert remedy in termination(lost).message
+
+
+OOM, UP = ended(137, "OOMKilled"), {"running": {}}
+BACKING_OFF, CREATING = ({"waiting": {"reason": each}} for each in ("CrashLoopBackOff", "ContainerCreating"))
+
+
+def restarted(count, state, last=None, **status):
+    made = pod(state, **{"phase": "Running", "podIP": "192.0.2.1", **status})
+    made["status"]["containerStatuses"][0] |= {"restartCount": count, "lastState": last or {}}
+    return made
+
+
+@pytest.mark.parametrize(
+    ("found", "restarts", "reason", "next_count", "is_started"),
+    [
+        (restarted(0, UP), 0, None, None, True),
+        (restarted(0, OOM), 0, "OutOfMemory", 1, False),
+        (restarted(0, BACKING_OFF, OOM), 0, "OutOfMemory", 1, False),
+        (restarted(1, UP, OOM), 0, "OutOfMemory", 1, True),
+        (restarted(1, UP, ended(137)), 0, "PodLost", 1, True),
+        (restarted(1, UP, ended(1)), 0, "PodLost", None, True),
+        (restarted(1, UP), 0, "PodLost", None, True),
+        (restarted(1, UP, OOM, deleted=True), 0, "OutOfMemory", None, True),
+        (restarted(0, OOM, phase="Failed", reason="Evicted"), 0, "Evicted", None, False),
+        (restarted(1, UP, OOM, init=ended(1)), 0, "OutOfMemory", None, True),
+        # The next instance is not blamed for the death of the one before.
+        (restarted(0, OOM), 1, None, None, False),
+        (restarted(1, CREATING, OOM), 1, None, None, False),
+        (restarted(1, UP, OOM), 1, None, None, True),
+        (restarted(1, BACKING_OFF, OOM), 1, "OutOfMemory", 2, False),
+        (restarted(3, UP, OOM), 1, "OutOfMemory", 3, True),
+    ],
+)
+def test_a_restart_ends_the_instance_and_only_a_kill_is_followed_by_another(
+    found, restarts, reason, next_count, is_started
+):
+    cause = termination(found, restarts)
+    assert (cause and cause.reason, restart_after_kill(found, restarts)) == (reason, next_count)
+    assert has_started(found, restarts) == is_started
+
+
+def test_a_pod_of_an_earlier_version_is_not_restarted():
+    found = restarted(0, OOM)
+    found["spec"]["restartPolicy"] = "Never"
+    assert restart_after_kill(found, 0) is None

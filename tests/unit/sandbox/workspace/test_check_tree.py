@@ -22,9 +22,9 @@ def files_of(remote, tested, paths, patched=None):
         git(folder, "commit", "-m", branch)
         git(folder, "push", str(remote.bare), branch)
     url = f"http://127.0.0.1:{remote.server_port}"
-    packed = patch.pack(patch_between(tested, patched)) if patched else b""
+    text = patch_between(tested, patched) if patched else b""
     source = str(plant(remote.folder / "source", {}))
-    made = check_out(Clone(url, "tested", Proxy(url)), Trusted("base", paths), packed, source, 2**30)
+    made = check_out(Clone(url, "tested", Proxy(url)), Trusted("base", paths), text, source, 2**30)
     files = tree_of(remote.folder / "source/tree")
     assert git(Path(made.tree), "status", "--porcelain", "--ignored") == ""  # HEAD and the index have the same files.
     return made, {name: content for name, content in files.items() if not name.startswith(".git/")}

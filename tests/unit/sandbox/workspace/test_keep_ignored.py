@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from unit.support.change_rig import git, plant, staged, tree_of
+from unit.support.change_rig import frozen, git, plant, staged, tree_of
 
 SOURCE = {".gitignore": b"deps/\n*.log\n!wanted.log\n", "src/app": b"1", "old.log": b"1"}
 SOURCE |= {".git/HEAD": b"1", ".git/info/exclude": b"private\n"}
@@ -31,7 +31,7 @@ def test_what_stays_is_what_a_diff_does_not_show(tmp_path, written, kept):
 
     staging.reset(keep_ignored=True)
     assert tree_of(work) == SOURCE | {path: written[path] for path in kept}
-    assert staging.freeze() == b""
+    assert frozen(staging) == b""
 
     staging.reset()
     assert tree_of(work) == SOURCE

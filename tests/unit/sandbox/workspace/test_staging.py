@@ -9,6 +9,7 @@ import pytest
 
 from unit.support.change_rig import (
     changes_between,
+    frozen,
     in_child,
     interrupted,
     needs_root,
@@ -39,10 +40,10 @@ def test_content_counts_and_times_do_not(tmp_path):
     work, staging = staged(tmp_path, {"edited": b"1\n", "touched": b"1\n"})
     before = (work / "edited").stat()
     os.utime(work / "touched", (1, 1))
-    assert staging.freeze() == b""
+    assert frozen(staging) == b""
     (work / "edited").write_bytes(b"2\n")
     os.utime(work / "edited", ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert paths_in(staging.freeze()) == ["edited"]
+    assert paths_in(frozen(staging)) == ["edited"]
 
 
 def test_git_folders_pipes_and_empty_folders_are_left_out(tmp_path):
@@ -51,7 +52,7 @@ def test_git_folders_pipes_and_empty_folders_are_left_out(tmp_path):
     for name in ("pipe", "piped", ".gitignore"):
         os.mkfifo(work / name)
     os.mknod(work / "socket", stat.S_IFSOCK)
-    assert [(change.path, change.action) for change in parse(staging.freeze())] == [("piped", "delete")]
+    assert [(change.path, change.action) for change in parse(frozen(staging))] == [("piped", "delete")]
 
 
 def test_ignore_files_hide_only_new_files(tmp_path):
@@ -59,17 +60,17 @@ def test_ignore_files_hide_only_new_files(tmp_path):
     work, staging = staged(tmp_path, rules | {"a/src/build/kept": b"1", "a/src/old.log": b"1"}, ["a/src"])
     names = ["build/kept", "build/new", "in.log", "mine", "new", "new.log", "old.log", "../outside"]
     plant(work / "a/src", dict.fromkeys(names, b"2"))
-    assert paths_in(staging.freeze()) == [f"a/src/{name}" for name in ("build/kept", "in.log", "new", "old.log")]
+    assert paths_in(frozen(staging)) == [f"a/src/{name}" for name in ("build/kept", "in.log", "new", "old.log")]
 
 
 def test_an_ignore_file_is_not_read_through_a_link_or_without_bounds(tmp_path):
     work, staging = staged(tmp_path, {})
     plant(tmp_path, {"rules": b"*", "info/exclude": b"*"})
     plant(work, {".gitignore": "../rules", ".git": "..", "new": b""})
-    assert paths_in(staging.freeze()) == [".gitignore", "new"]
+    assert paths_in(frozen(staging)) == [".gitignore", "new"]
     replant(work, {".gitignore": b"a\n" * 2**17})
     with refused(Cause.CHANGE_TOO_LARGE, "ignore files"):
-        staging.freeze()
+        frozen(staging)
 
 
 def test_attributes_hide_no_text():
@@ -78,17 +79,18 @@ def test_attributes_hide_no_text():
     assert change.hunks == b"@@ -1 +1 @@\n-1\n+2\n"
 
 
-def test_each_limit_names_its_culprit(tmp_path):
+def test_each_limit_names_its_culprit(tmp_path, monkeypatch):
+    monkeypatch.setattr("witnessbox.sandbox.workspace.patch_writer.MAX_PATCH_BYTES", 2**20)
     work, staging = staged(tmp_path, {})
 
     def expect_too_large(culprit):
         with refused(Cause.CHANGE_TOO_LARGE, f"part is '{culprit}.*gitignore"):
-            staging.freeze()
+            frozen(staging)
         staging.reset()
 
     os.truncate(plant(work, {"sparse": b"", "small": b"1"}) / "sparse", 2**40)
     expect_too_large("sparse'")
-    for number in range(5):
+    for number in range(9):
         os.truncate(plant(work, {f"out/{number}": b""}) / f"out/{number}", MAX_FILE_BYTES)
     expect_too_large("out'")
     plant(work, {"a/noise": random.Random(0).randbytes(1_100_000), "a/small": b"1"})
@@ -114,7 +116,7 @@ def test_a_link_swapped_in_at_any_moment_is_not_followed(tmp_path, action, victi
         (work / victim).symlink_to(outside / victim)
 
     def act():
-        patches.append(getattr(staging, action)() or b"")
+        patches.append((frozen(staging) if action == "freeze" else staging.reset()) or b"")
 
     for number in count():
         replant(work, {"src/a": b"2\n", "src/new/b": b"3\n"})
@@ -132,7 +134,7 @@ def test_what_cannot_be_read_is_named(name):
     def freeze():
         work, staging = staged(folder, {"a/b": b"1"})
         (work / name).chmod(0)
-        staging.freeze()
+        frozen(staging)
 
     with open_folder() as folder, refused(Cause.INVALID_WORKSPACE, f"'{name}' cannot be read"):
         in_child(freeze, uid=5001)
@@ -181,13 +183,13 @@ def test_reset_survives_any_mode_and_depth_and_leaves_the_root_alone():
 def test_the_baseline_may_be_emptied(tmp_path):
     work, staging = staged(tmp_path, {"a/src/only": b"1", "b/kept": b"1"}, ["a/src", "b"])
     (work / "a/src/only").unlink()
-    staging.advance(parse(staging.freeze()))
+    staging.advance(parse(frozen(staging)))
     staging.reset()
-    assert (staging.freeze(), tree_of(work)) == (b"", {"a/src": None, "b/kept": b"1"})
+    assert (frozen(staging), tree_of(work)) == (b"", {"a/src": None, "b/kept": b"1"})
 
 
 def test_a_journal_in_the_workspace_is_just_files(tmp_path):
     work, staging = staged(tmp_path, {f"{JOURNAL}/plan": b"junk"})
     plant(work, {"new": b""})
-    staging.advance(parse(staging.freeze()))
-    assert staging.freeze() == b""
+    staging.advance(parse(frozen(staging)))
+    assert frozen(staging) == b""
