@@ -485,6 +485,9 @@ spec:
                 oldSelf.allowSurfaceExpansion : !has(oldSelf.allowSurfaceExpansion)'
             - message: fromSnapshot cannot be changed; create a new Sandbox
               rule: 'has(self.fromSnapshot) ? has(oldSelf.fromSnapshot) && self.fromSnapshot == oldSelf.fromSnapshot : !has(oldSelf.fromSnapshot)'
+            - message: snapshotOnEnd cannot be changed; create a new Sandbox
+              rule: 'has(self.snapshotOnEnd) ? has(oldSelf.snapshotOnEnd) && self.snapshotOnEnd == oldSelf.snapshotOnEnd :
+                !has(oldSelf.snapshotOnEnd)'
             - message: egress can only shrink; create a new Sandbox to allow more, or one with allowSurfaceExpansion
               rule: '(has(oldSelf.allowSurfaceExpansion) && oldSelf.allowSurfaceExpansion) || !has(self.egress) || self.egress.all(new,
                 has(oldSelf.egress) && oldSelf.egress.exists(old, (old.host == new.host || (old.host.startsWith(''*'') &&
@@ -498,8 +501,8 @@ spec:
             - message: in workspace, set exactly one of files, configMap, persistentVolumeClaim, git, upload
               rule: has(self.fromSnapshot) || !has(self.workspace) || !(!has(self.workspace.files) && !has(self.workspace.configMap)
                 && !has(self.workspace.persistentVolumeClaim) && !has(self.workspace.git) && !has(self.workspace.upload))
-            description: What to run. Every field is optional, and only ttl, egress, allowedCommands, suspended, idleTimeout
-              and snapshotOnEnd can be changed.
+            description: What to run. Every field is optional, and only ttl, egress, allowedCommands, suspended and idleTimeout
+              can be changed.
             default: {}
           status:
             properties:
@@ -1297,7 +1300,8 @@ spec:
                     type: integer
                     format: int64
                   reason:
-                    description: 'What ended the life before, and all of its processes: Suspended, Idle or OutOfMemory.'
+                    description: 'What ended the life before, and all of its processes: Suspended, Idle, OutOfMemory, or PodLost
+                      for a container that was killed without a word on why.'
                     type: string
                   since:
                     description: When the operator began to start this one.
@@ -1324,9 +1328,10 @@ spec:
                     - Stopping
                     - Stopped
                     - Resuming
+                    - Applying
                     type: string
                     description: Stopping while the pod goes, Stopped without one, and Resuming until the next one has the
-                      files.
+                      files. Applying if that one is there for an approval alone, and runs no user code.
                   reason:
                     description: Suspended if the spec asks for it, and Idle after the idleTimeout.
                     type: string
@@ -1338,6 +1343,10 @@ spec:
                   snapshot:
                     description: The digest of the snapshot that holds the files.
                     type: string
+                  size:
+                    description: The bytes of that snapshot.
+                    type: integer
+                    format: int64
                   imageDigest:
                     type: string
                     description: The digest of the image that the last pod ran.
@@ -1370,6 +1379,7 @@ spec:
                 - reason
                 - since
                 - snapshot
+                - size
                 type: object
                 description: Set while the store holds its files, from the moment that it has them all until a new pod does.
               suspendedSeconds:

@@ -69,6 +69,7 @@ def _rows() -> dict[str, list[_Panel]]:
         "At a glance": _glance(),
         "Is isolation proven?": _isolation(),
         "What is running?": _running(),
+        "Do long sessions last?": _sessions(),
         "What was blocked?": _blocked(),
         "What failed?": _failed(),
         "Do the checks pass?": _checks(),
@@ -136,6 +137,25 @@ def _running() -> list[_Panel]:
             "short",
             width=6,
         ),
+    ]
+
+
+def _sessions() -> list[_Panel]:
+    suspended = f"sum(max by (tenant) ({_of_leader('tenant_suspended_sandboxes', _TENANT)}))"
+    restarts = "Sandboxes that lost all processes, usually for lack of memory, in the time range."
+    return [
+        _tile("Suspended", f"{suspended} or 0 * max(witnessbox_leader == 1)", "Sandboxes without a pod.", height=7),
+        _tile("Restarts", _count("sandbox_restarts_total"), restarts, alarm="orange", height=7),
+        _graph(
+            "Suspensions and snapshots",
+            {
+                "{{event}}": _per_minute("suspensions_total", by="event"),
+                "snapshots {{result}}": _per_minute("snapshots_total", by="result"),
+            },
+            "cpm",
+            width=10,
+        ),
+        _graph("Setup cache", {"{{result}}": _per_minute("cached_steps_total", by="result")}, "cpm", width=6),
     ]
 
 

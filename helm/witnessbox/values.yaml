@@ -119,7 +119,7 @@ store:
   existingSecret: ""
   emptyDirSize: 5Gi # The most that a store holds that is not durable.
   retention: 30d # How long logs and artifacts are kept.
-  namespaceQuota: 2Gi # For each namespace's logs and artifacts, after compression.
+  namespaceQuota: 2Gi # For each namespace's logs, artifacts, snapshots and caches, after compression.
   replicas: 1 # More than one needs `url`.
   resources: # Of its container.
     requests: {cpu: 50m, memory: 96Mi}

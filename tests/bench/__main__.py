@@ -7,7 +7,7 @@ import tempfile
 from contextlib import closing, redirect_stdout
 from pathlib import Path
 
-from bench import backlog, chart, commands, costs, crowd, figures, growth, proxy, starts, store
+from bench import backlog, chart, commands, costs, crowd, figures, growth, proxy, snapshots, starts, store
 from cluster import Cluster
 from e2e.support.harness import Tenant
 from e2e.support.people import Person
@@ -22,6 +22,7 @@ PARTS = {
     "processor": costs.processor_time,
     "growth": growth.growth,
     "store": store.store,
+    "snapshots": snapshots.snapshots,
     "backlog": backlog.neighbour_of_a_backlog,
     "crowd": crowd.crowd,
 }

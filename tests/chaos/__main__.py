@@ -23,6 +23,7 @@ def report(aftermath, dealt):
             "executions": len({call.execution for call in aftermath.calls}),
             "resources that ran in a warm pod": len(aftermath.warm_starts),
         },
+        "Long sessions": sum((each.steps for each in aftermath.sessions), Counter()),
         "Breaches": {check.__name__.replace("_", " "): len(list(check(aftermath))) for check in invariants.CHECKS},
     }
     for title, tally in tallies.items():

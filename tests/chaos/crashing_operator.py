@@ -24,6 +24,7 @@ CRASHED = 77
 # Every life writes the last two as it starts.
 NO_STEPS = ("/leases", "/events", "/sandboxclasses", "/clusterstoretokens", f"/{PUBLIC_KEYS_CONFIG_MAP}")
 CHANGING = ("Confine", "ProbeNetwork", "Fill", "Grant", "Start", "Collect", "Release", "Freeze", "Apply")
+CHANGING += ("Pause", "Capture", "Restore", "Unpause")
 # The latest of these in an object names the write.
 MILESTONES = ("digest", "closedAt", "end", "finishedAt", "approvals", "change", "podUID", "podIP", "podName", "plan")
 
@@ -37,6 +38,8 @@ def name_write(method, path, answer):
     if method != "PUT" and not path.endswith("/status"):
         return f"{'create' if method == 'POST' else 'delete'} {kind}"
     fields = {**(answer["spec"] if kind == "AuditRecord" else {}), **answer.get("status", {})}
+    if suspension := fields.get("suspension"):
+        return f"status {suspension['stage']}"
     milestone = next((each for each in MILESTONES if fields.get(each)), fields.get("phase"))
     return f"{'status' if kind in ('Sandbox', 'WitnessRun') else kind} {milestone}"
 
@@ -67,12 +70,13 @@ def live(sent_before, last_words):
     async def receive_and_crash(self, *arguments):
         answer, asked = await receive(self, *arguments), getattr(self, "asked", None)
         if type(asked).__name__ in CHANGING and getattr(asked, "seal", True):
-            peer = "gateway" if self._writer.get_extra_info("peername")[1] == CONTROL_PORT else "pod"
+            address, port = self._writer.get_extra_info("peername")[:2]
+            peer = "gateway" if port == CONTROL_PORT else "pod"
             step = f"{'Seal' if hasattr(asked, 'seal') else type(asked).__name__} to {peer}"
             terms = {
                 key: value for key, value in dataclasses.asdict(asked).items() if key in ("rules", "cleared_stages")
             }
-            if (message := f"{subject.get()} {step} {terms}") not in sent_before:
+            if (message := f"{subject.get()} {step} {terms} {address}") not in sent_before:
                 async with one_at_a_time:
                     crash(step, message)
         return answer

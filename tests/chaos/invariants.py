@@ -1,7 +1,7 @@
 """What must hold after any faults. Each check is pure, and yields a line for every breach."""
 
 import hashlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -47,11 +47,23 @@ class Subject:
 
 
 @dataclass
+class Session:
+    """A Sandbox that was suspended and forked over and over, and that nothing harmed."""
+
+    name: str
+    written: list[str] = field(default_factory=list)
+    steps: Counter[str] = field(default_factory=Counter)
+    faults: list[str] = field(default_factory=list)  # Files that differed, and errors that did not pass.
+    most_pods: int = 0
+
+
+@dataclass
 class Aftermath:
     subjects: list[Subject]
     calls: list[Call]
     leftovers: list[str] = field(default_factory=list)  # Pods, deleted namespaces, and accounts in gateways.
     export_faults: list[str] = field(default_factory=list)
+    sessions: list[Session] = field(default_factory=list)
 
     @property
     def warm_starts(self):
@@ -162,6 +174,13 @@ def evidence_is_kept_or_marked(aftermath):
             yield f"{subject.name}: the log is neither whole nor marked"
 
 
+def sessions_keep_their_files_in_one_pod(aftermath):
+    for session in aftermath.sessions:
+        yield from (f"{session.name}: {fault}" for fault in session.faults)
+        if session.most_pods > 1:
+            yield f"{session.name} had {session.most_pods} pods at once"
+
+
 CHECKS = (
     nothing_ran_twice,
     no_pod_served_two,
@@ -171,6 +190,7 @@ CHECKS = (
     nothing_is_left,
     every_record_is_closed_and_honest,
     evidence_is_kept_or_marked,
+    sessions_keep_their_files_in_one_pod,
 )
 
 

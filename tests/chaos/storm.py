@@ -4,7 +4,7 @@ import time
 from collections import Counter as Tally
 from contextlib import ExitStack, suppress
 
-from chaos import evidence
+from chaos import evidence, sessions
 from chaos.counter import Counter
 from chaos.installation import Installation, is_serving
 from chaos.invariants import Subject
@@ -13,6 +13,7 @@ from cluster import ClusterError
 from e2e.support.harness import Kube, Tenant, until
 
 _AT_ONCE = 12
+_ENTRIES_PER_SESSION = 100
 _POOL_SIZE = 3  # Less than is asked for, so that starts are both warm and cold.
 _TICK_SECONDS = 0.25
 _PATIENCE_SECONDS = 120
@@ -26,12 +27,15 @@ def play(cluster, script, say=print):
         stack.enter_context(installation.doubled())
         storm = Storm(installation, stack.enter_context(Counter.open(cluster)), say)
         stack.callback(storm.clear_away)
-        for entry in script:
-            (storm.cause if isinstance(entry, Outage) else storm.start)(entry)
-        storm.wait(lambda: not storm.threatened, "the last faults")
+        with sessions.lasting(cluster, 1 + len(script) // _ENTRIES_PER_SESSION) as lived:
+            for entry in script:
+                (storm.cause if isinstance(entry, Outage) else storm.start)(entry)
+            storm.wait(lambda: not storm.threatened, "the last faults")
         storm.wait(storm.full_pool, "the pool to be full again")
         storm.counter.keep_warm([], 0)
-        return evidence.settled(installation, storm.counter, list(storm.homes.values()), storm.harmed_pods), storm.dealt
+        aftermath = evidence.settled(installation, storm.counter, list(storm.homes.values()), storm.harmed_pods)
+        aftermath.sessions = lived
+        return aftermath, storm.dealt
 
 
 class Storm:

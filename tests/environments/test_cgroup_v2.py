@@ -2,10 +2,10 @@
 
 import pytest
 
+from e2e.support.evidence import name_of, printed
 from e2e.support.harness import Kube, message, outcome, python, results, shell, verdicts
 from environments import checks
 from environments.emulated_node import NODE, SCHEDULING, emulated_node
-from witnessbox import SandboxEnded
 from witnessbox.checkup.conformance.suite import GROUPS
 
 pytestmark = pytest.mark.environment
@@ -55,7 +55,7 @@ except BlockingIOError:
     assert 0 < int(results(run)["forks"]["stdout"]) < 20
 
 
-def test_out_of_memory_keeps_the_results_and_the_output_and_tells_each_loss(on_cgroup_v2, tenant):
+def test_out_of_memory_keeps_the_results_and_the_output_and_the_artifacts(on_cgroup_v2, tenant, viewer, tmp_path):
     before = shell("echo report > /scratch/report; echo done", "before")
     hog = python("import sys; print('last words', flush=True); print('oh', file=sys.stderr); b'x' * 2**30", "hog")
     sandbox = {"sandboxClassName": on_cgroup_v2, "resources": {"memory": "96Mi"}}
@@ -68,18 +68,24 @@ def test_out_of_memory_keeps_the_results_and_the_output_and_tells_each_loss(on_c
     assert results(run)["before"]["stdout"] == "done\n"
     assert (results(run)["hog"]["stdout"], results(run)["hog"]["stderr"]) == ("last words\n", "oh\n")
     assert "later output was lost" in results(run)["hog"]["message"]
-    assert all(words in message(run) for words in ("resources.memory", "output was lost", "artifacts were lost"))
-    (artifact,) = tenant.record(run)["spec"]["artifacts"]
-    assert artifact["problem"] == "It was lost with the pod, when the run ended as OutOfMemory."
-    assert run["status"]["artifacts"] == [artifact]
+    assert "resources.memory" in message(run)
+    printed(viewer, "artifacts", name_of(run), tmp_path)
+    assert (tmp_path / "report").read_text() == "report\n"
 
 
-def test_a_command_hears_that_its_sandbox_ran_out_of_memory(on_cgroup_v2, author):
-    spec = {"sandbox_class_name": on_cgroup_v2, "resources": {"memory": "96Mi"}}
-    with author.client.sandboxes.create(**spec, wait=SECONDS) as sandbox, pytest.raises(SandboxEnded) as ended:
-        sandbox.commands.run(["python3", "-c", "b'x' * 2**30"])
+@pytest.mark.parametrize("greed", [["python3", "-c", "b'x' * 2**30"], "head -c 150M /dev/zero > /tmp/file"], ids=repr)
+def test_a_greedy_command_costs_the_processes_and_no_file(on_cgroup_v2, author, greed):
+    resources = {"memory": "96Mi", "tmpSize": "200Mi"}
+    sandbox = author.client.sandboxes.create(sandbox_class_name=on_cgroup_v2, resources=resources, wait=SECONDS)
+    sandbox.files.write("edit", "two hours of work")
 
-    assert ended.value.reason == "OutOfMemory"
+    result = sandbox.commands.run(greed)
+
+    assert (result.exit_code, result.exceeded) == (137, "memory")
+    assert sandbox.commands.run("cat edit; ls /tmp").stdout == "two hours of work"
+    status = sandbox.refresh()
+    assert (status.instance.reason, set(status.guards.held)) == ("OutOfMemory", checks.ALL_GUARDS)
+    assert "lost all of its processes" in message(sandbox.manifest)
 
 
 @pytest.mark.parametrize("groups", CONFORMANCE_IN_PARTS, ids="-".join)

@@ -213,3 +213,19 @@ def test_commands_files_and_witnesses_work_as_under_runc(cluster):
         )
     finally:
         admin.patch(default, {"spec": {field: default["spec"].get(field) for field in EXAMPLE}})
+
+
+def test_a_sandbox_is_suspended_and_forked_with_its_files(author):
+    sandbox = author.client.sandboxes.create(sandbox_class_name="gvisor", files={"a": "old\n"}, writable_paths=["."])
+    sandbox.commands.run("echo new > a; ln -s a link; echo note > /scratch/note", check=True)
+    ticking = sandbox.commands.run("while :; do echo; sleep 0.1; done", background=True)
+
+    (fork,) = sandbox.fork()
+    list(ticking.output(follow=False))
+    next(ticking.output())
+    sandbox.suspend()
+    sandbox.resume()
+
+    for each in (sandbox, fork):
+        assert each.commands.run("cat link /scratch/note").stdout == "new\nnote\n"
+        assert [file.path for file in each.diff().files] == ["a", "link"]

@@ -98,6 +98,20 @@ def test_a_pool_leaves_a_node_that_is_being_emptied(tenant, there):
         assert (outcome(run)[0], start_of(run)[0], run["status"]["scope"]["node"]) == ("PASS", "Warm", FIRST)
 
 
+def test_a_suspended_sandbox_survives_the_loss_of_its_node(node, tenant, author, new_class):
+    sandbox = author.client.sandboxes.create(sandbox_class_name=new_class(scheduling=RATHER_THERE))
+    sandbox.files.write("edit", "kept")
+    assert sandbox.status.scope.node == SECOND
+    sandbox.suspend()
+
+    with node.cut_off():
+        until(lambda: not is_ready(tenant), "the node to be seen as down")
+        sandbox.resume()
+
+        assert (sandbox.status.scope.node, sandbox.files.read("edit")) == (FIRST, "kept")
+    until(lambda: is_ready(tenant), "the node to come back")
+
+
 def test_warm_pods_on_a_node_that_is_cut_off_are_not_handed_out(node, tenant):
     with (
         Pool.open(tenant, size=3, scheduling=RATHER_THERE) as pool,

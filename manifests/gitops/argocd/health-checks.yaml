@@ -17,6 +17,13 @@ data:
       local stalled = conditions.Stalled ~= nil and conditions.Stalled.status == "True"
       return {status = stalled and "Degraded" or "Progressing", message = message}
     end
+    if conditions.Suspended ~= nil and conditions.Suspended.status == "True" then
+      return {status = "Suspended", message = message}
+    end
+    -- The sandbox runs, although its spec asks for a suspension.
+    if obj.spec ~= nil and obj.spec.suspended and status.phase == "Running" then
+      return {status = "Degraded", message = message}
+    end
     -- A dry run and a SKIP are Ready too, but have shown nothing.
     if obj.kind == "WitnessRun" and status.verdict ~= "PASS" then
       return {status = "Degraded", message = message .. " Only a PASS is healthy."}
@@ -27,4 +34,5 @@ data:
     return {status = "Healthy", message = message}
   resource.customizations.health.witnessbox.dev_WitnessCheck: *check
   resource.customizations.health.witnessbox.dev_Sandbox: *check
+  resource.customizations.health.witnessbox.dev_SandboxSnapshot: *check
   resource.customizations.health.witnessbox.dev_ChangeApproval: *check

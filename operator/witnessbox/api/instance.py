@@ -29,17 +29,21 @@ class SuspensionStage(OpenEnum):
     STOPPING = "Stopping"
     STOPPED = "Stopped"
     RESUMING = "Resuming"
+    APPLYING = "Applying"
 
 
 class Suspension(Model):
     stage: SuspensionStage
-    """Stopping while the pod goes, Stopped without one, and Resuming until the next one has the files."""
+    """Stopping while the pod goes, Stopped without one, and Resuming until the next one has the files. Applying if
+    that one is there for an approval alone, and runs no user code."""
     reason: str
     """Suspended if the spec asks for it, and Idle after the idleTimeout."""
     since: Time
     """When the snapshot was stored."""
     snapshot: str
     """The digest of the snapshot that holds the files."""
+    size: Integer
+    """The bytes of that snapshot."""
     image_digest: str | None = None
     """The digest of the image that the last pod ran."""
     wake: str | None = None

@@ -29,6 +29,7 @@ _IMMUTABLE = (
     "volumes",
     "allowSurfaceExpansion",
     "fromSnapshot",
+    "snapshotOnEnd",
 )
 
 
@@ -127,7 +128,7 @@ class Sandbox(Model):
 
     metadata: Metadata
     spec: SandboxSpec = Field(default_factory=SandboxSpec)
-    """What to run. Every field is optional, and only ttl, egress, allowedCommands, suspended, idleTimeout and
-    snapshotOnEnd can be changed."""
+    """What to run. Every field is optional, and only ttl, egress, allowedCommands, suspended and idleTimeout can be
+    changed."""
     status: SandboxStatus = Field(default_factory=SandboxStatus)
     """What the operator observed."""

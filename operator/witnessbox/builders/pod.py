@@ -7,10 +7,12 @@ from typing import Any
 
 from witnessbox.api import names
 from witnessbox.api.owner import Owner
+from witnessbox.api.sandbox import Sandbox
 from witnessbox.api.sandbox_class import SandboxClass, Scheduling
 from witnessbox.builders.volumes import build_storage
 from witnessbox.policy.planning import pod_metadata
 from witnessbox.policy.planning.plan import Plan
+from witnessbox.policy.snapshots.manifest import LONGEST_COPY_SECONDS
 from witnessbox.wire.shared import pod_layout
 from witnessbox.wire.shared.pod_layout import Listener
 
@@ -49,7 +51,9 @@ def pod_ownership(plan: Plan) -> Manifest:
 
 def deadline_seconds(plan: Plan) -> int:
     """Returns activeDeadlineSeconds. It is at the class's limit, because a ttl can be raised and this cannot."""
-    return math.ceil(plan.longest_life) + _DEADLINE_SLACK_SECONDS
+    is_saved = isinstance(plan.owner, Sandbox) and plan.owner.spec.snapshot_on_end is not None
+    # Its snapshot may have to wait for those of others that end at the same time.
+    return math.ceil(plan.longest_life) + _DEADLINE_SLACK_SECONDS + is_saved * 2 * LONGEST_COPY_SECONDS
 
 
 def build_pod(

@@ -39,7 +39,7 @@ from witnessbox.wire.shared.pod_layout import SCRATCH, Listener
 from witnessbox.wire.transport.channel import Channel
 
 _LAST_COLLECTION_SECONDS = 1.5  # Within the pod's grace period.
-_WRITES = (commands.Launch, commands.Put, commands.Remove, commands.AppendRecord)
+_WRITES = (commands.Launch, commands.Put, commands.Remove, commands.AppendRecord, commands.Signal)
 _SUSPENDED = Failure(Cause.SUSPENDED, "The sandbox was suspended, and its processes with it. Its files are kept.")
 _AFTER_LOSS = (
     "User code was killed, and may have had an open network until then. Ask an administrator to check the network "
@@ -68,6 +68,7 @@ class Supervisor:
         self._is_set_up = asyncio.Event()
         self._client_handlers: Handlers = {}
         self._is_stopping = False
+        self._has_cached_files = False  # Perhaps only some of them.
         self._limits: Confine | None = None
         self._report = GuardReport([])
         self._prober = network_probe.NetworkProber()
@@ -132,6 +133,7 @@ class Supervisor:
     async def _restore(self, request: snapshot.Restore, channel: Channel) -> Done:
         if self._limits is None or self._spawner.reap():
             raise Failed(Cause.INTERNAL_ERROR, "A snapshot is opened only in a proven pod, while no user code runs.")
+        self._has_cached_files = self._job is not None
         return await self._snapshots.restore(request, channel)
 
     async def _recover(self, request: core.Recover, _: Channel) -> Ended:
@@ -181,6 +183,8 @@ class Supervisor:
     async def _start(self, job: Start, _: Channel) -> Done:
         if self._limits is None:
             raise Failed(Cause.INTERNAL_ERROR, "The pod was told to start before its guards were observed.")
+        if self._has_cached_files and job.cleared_stages and not job.reused_steps:
+            self._halt(Failure(Cause.SETUP_FAILED, "A cached step was lost while it was being restored. Run it again."))
         self._control.clear(job.cleared_stages, job.reused_steps)
         if self._job is None and not self._control.halted.done():
             self._job = asyncio.create_task(self._run_job(job, self._limits))

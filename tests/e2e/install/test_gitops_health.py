@@ -109,6 +109,27 @@ def test_a_sandbox_is_healthy_while_it_runs_as_last_edited(tenant, scripts):
 
 
 @pytest.mark.slow
+def test_a_suspension_and_a_snapshot_have_their_health(tenant, scripts):
+    sandbox = tenant.reaches(tenant.sandbox("kept"), "Running")
+    versions = history(tenant, tenant.patch(sandbox, {"spec": {"suspended": True}}), "Suspended")[1:]
+    snapshots = [
+        version
+        for name, last in (("kept", "Saved"), ("absent", "SandboxNotFound"))
+        for version in history(tenant, tenant.create("SandboxSnapshot", spec={"sandboxName": name}), last)
+    ]
+    versions += history(tenant, tenant.patch(sandbox, {"spec": {"suspended": False}}), "Running")[1:]
+    refused = {**versions[-1], "spec": {"suspended": True}}
+
+    found = argo_by_reason(scripts["Sandbox"], [each for each in versions if each["status"]["observedGeneration"] > 1])
+
+    assert found == {**{key: {"Progressing"} for key in found}, "Suspended": {"Suspended"}, "Running": {"Healthy"}}
+    assert {"Suspending", "Resuming"} < set(found)
+    assert argo_health(scripts["Sandbox"], [refused])[0][0] == "Degraded"
+    found = argo_by_reason(scripts["SandboxSnapshot"], snapshots)
+    assert found == {**{key: {"Progressing"} for key in found}, "Saved": {"Healthy"}, "SandboxNotFound": {"Degraded"}}
+
+
+@pytest.mark.slow
 def test_an_approval_is_healthy_once_it_has_succeeded(tenant, scripts, author, approver, tmp_path):
     sandbox = author.client.sandboxes.create(upload=tmp_path, writable_paths=["."])
     sandbox.files.write("new", "text")

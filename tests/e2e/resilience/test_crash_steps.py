@@ -8,8 +8,10 @@ from chaos import evidence, invariants
 from chaos.counter import Counter
 from chaos.installation import Installation
 from chaos.invariants import Subject
+from chaos.sessions import counting_pods
 from e2e.support.approvals import approve
-from e2e.support.harness import ROOT, outcome, shell
+from e2e.support.harness import ROOT, outcome, shell, until
+from e2e.support.sessions import files_of
 
 pytestmark = pytest.mark.disruptive
 
@@ -76,3 +78,59 @@ def test_a_crash_after_each_step_changes_nothing(cluster, tenant, author, approv
         assert [step for step in steps if step in order] == order
     assert set(IN_ANY_ORDER) <= {step for _, step in crashes}
     assert [event["action"] for event in subjects[1].record["spec"]["events"]].count("APPROVED") == 1
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+def test_a_crash_after_each_step_of_a_suspension_or_a_snapshot_loses_no_file(cluster, tenant, author):
+    installation = Installation(cluster)
+    sandbox = author.client.sandboxes.create(name="sandbox", files={"a": "old\n"}, writable_paths=["."])
+    ticking = sandbox.commands.run(
+        "echo new > a; echo note > ~/note; while :; do echo; sleep 0.1; done", background=True
+    )
+    next(ticking.output())
+    before = files_of(sandbox, "/scratch", "/work")
+    crashing = installation.with_operator_command(["python3", "-c", CRASHING_OPERATOR])
+
+    with counting_pods(tenant) as most_pods, crashing:
+        snapshot = sandbox.snapshot()
+        list(ticking.output(follow=False))
+        next(ticking.output())  # No operator that died in mid-snapshot has left it stopped.
+        sandbox.suspend()
+        sandbox.resume()
+        assert files_of(sandbox, "/scratch", "/work") == before
+        crashes = last_steps(installation)
+
+    assert most_pods == {"sandbox": 1}
+    assert files_of(author.client.sandboxes.create(from_snapshot=snapshot.name), "/scratch", "/work") == before
+    assert [each.path for each in sandbox.diff().files] == ["a"]
+    order = ["Pause to pod", "Capture to pod", "status Stopping", "Seal to pod", "delete Pod", "status Stopped"]
+    order += ["status Resuming", "create Pod", "Confine to pod", "Restore to pod", "Fill to pod", "status podUID"]
+    steps = iter(step for name, step in crashes if name == "sandbox")
+    assert [step for step in order if step not in steps] == []
+    assert "SandboxSnapshot digest" in {step for _, step in crashes}
+    sandbox.delete()
+    assert tenant.record(sandbox.manifest)["spec"]["complete"]
+
+
+@pytest.mark.slow
+def test_a_suspension_that_a_crash_cut_short_and_that_is_called_off_lets_user_code_go_on(
+    tenant, author, operator, store
+):
+    sandbox = author.client.sandboxes.create()
+    ticking = sandbox.commands.run("while :; do echo; sleep 0.1; done", background=True)
+    (store_pod,), pod_name = store.pods(), sandbox.status.pod_name
+    store.signal(store_pod, "SIGSTOP")  # So that the snapshot cannot get far.
+    try:
+        tenant.patch(sandbox.manifest, {"spec": {"suspended": True}})
+        until(
+            lambda: "T" in tenant.kubectl("exec", pod_name, "-c", "sandbox", "--", "ps", "-eo", "s=").stdout, "a pause"
+        )
+        with operator.stopped():
+            tenant.patch(sandbox.manifest, {"spec": {"suspended": False}})
+            list(ticking.output(follow=False))
+    finally:
+        store.signal(store_pod, "SIGCONT")
+
+    assert next(ticking.output()).data.startswith("\n")
+    assert sandbox.refresh().pod_name == pod_name

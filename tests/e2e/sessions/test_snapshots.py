@@ -177,6 +177,20 @@ def test_folders_of_the_image_come_back_and_more_can_become_writable(author):
     assert {"a/x", "b/y"} < {each.path for each in fork.diff().files}
 
 
+@pytest.mark.slow
+def test_a_venv_and_node_modules_work_in_a_fork(author):
+    parent = author.client.sandboxes.create(files={"package.json": "{}"}, writable_paths=["."])
+    packages = " ".join(f"/usr/share/nodejs/{each}" for each in ("semver", "lru-cache", "yallist"))  # npm's own.
+    script = f"python3 -m venv venv; mkdir -p node_modules/.bin; cp -rL {packages} node_modules"
+    parent.commands.run(f"set -e; {script}; ln -s ../semver/bin/semver.js node_modules/.bin/semver", check=True)
+
+    (fork,) = parent.fork()
+
+    assert files_of(fork, "/work") == files_of(parent, "/work")
+    assert "/work/venv/" in fork.commands.run("venv/bin/pip --version", check=True).stdout
+    assert fork.commands.run("node_modules/.bin/semver -i minor 1.2.3", check=True).stdout == "1.3.0\n"
+
+
 def test_an_agents_work_outlasts_its_own_exit(tenant, author):
     made = tenant.sandbox(command=["sh", "-c", "echo result > work; exit 3"], snapshotOnEnd={"ttl": "1h"})
 

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from cluster import chart
-from e2e.support.approvals import approve
+from e2e.support.approvals import approval_of, approve, decided, submit
 from e2e.support.egress_site import PASSWORD, Repository, site_fixture  # noqa: F401
 from e2e.support.evidence import printed
 from e2e.support.harness import condition, events, reason
@@ -76,6 +76,7 @@ def test_gitops_suspends_and_resumes_and_the_command_starts_anew(tenant, viewer,
 def test_an_idle_sandbox_is_suspended_and_the_next_call_resumes_it_from_the_pool(tenant, author):
     with Pool.open(tenant) as pool:
         pool.full()
+        agent = tenant.reaches(tenant.sandbox(command=["sleep", "1000"], idleTimeout="1s"), "Running")
         sandbox = author.client.sandboxes.create(sandbox_class_name=pool.name, idle_timeout="1s")
         assert sandbox.commands.run("sleep 4; echo kept > note").exit_code == 0  # A command keeps it awake.
         assert sandbox.refresh().instance is None
@@ -88,6 +89,7 @@ def test_an_idle_sandbox_is_suspended_and_the_next_call_resumes_it_from_the_pool
         assert "suspended" not in sandbox.manifest["spec"]
         tenant.wait(sandbox.manifest, lambda found: found["status"]["instance"]["ordinal"] == 2)
         assert sandbox.files.read("note") == "kept\n"
+    assert tenant.refresh(agent)["status"]["conditions"] == agent["status"]["conditions"]
 
 
 @pytest.mark.slow
@@ -152,6 +154,28 @@ def test_a_change_is_read_and_approved_while_its_sandbox_is_suspended(tenant, au
 
 
 @pytest.mark.slow
+def test_a_pod_that_is_lost_while_it_is_there_for_an_approval_costs_no_file(tenant, author, approver, site):
+    repository = Repository(site, "echo old > edited")
+    tenant.create("Secret", "sandbox-git", stringData={"token": PASSWORD})
+    git = {"url": repository.url, "secret_name": "sandbox-git", "push_branch": "agent/fix"}
+    sandbox = author.client.sandboxes.create(sandbox_class_name=site.home.namespace, git=git, writable_paths=["."])
+    sandbox.files.write("edited", "new\n")
+    sandbox.diff()
+    sandbox.suspend()
+    repository.hold_pushes()
+    approval = submit(approver, approval_of(sandbox, approver))
+    repository.await_push()
+
+    tenant.delete("Pod", sandbox.refresh().pod_name)
+
+    assert decided(tenant, approval) == ("Failed", "ApplyInterrupted")
+    repository.release_pushes()
+    tenant.reaches(sandbox.manifest, "Suspended")
+    sandbox.resume()
+    assert sandbox.files.read("edited") == "new\n"
+
+
+@pytest.mark.slow
 def test_a_resume_that_fails_keeps_the_files(tenant, author, store_files):
     sandbox = author.client.sandboxes.create()
     sandbox.commands.run("head -c 500000 /dev/urandom > noise", check=True)
@@ -202,3 +226,21 @@ def test_without_room_or_a_durable_store_it_is_refused_and_goes_on(tenant, autho
     finally:
         chart.install(cluster.images)
     assert sandbox.refresh().instance is None
+
+
+@pytest.mark.slow
+@pytest.mark.disruptive
+def test_a_suspended_sandbox_survives_an_upgrade_to_another_runner_image(tenant, author, cluster, operator, store):
+    sandbox = author.client.sandboxes.create()
+    sandbox.files.write("edit", "kept")
+    snapshot = sandbox.snapshot()
+    sandbox.suspend()
+    store.replace()
+    cluster.tag_image(cluster.images.runner, next_runner := "example.org/witnessbox-runner:next")
+
+    with operator.with_variable("WITNESSBOX_RUNNER_IMAGE", next_runner):
+        sandbox.resume()
+        fork = author.client.sandboxes.create(from_snapshot=snapshot.name)
+
+    for each in (sandbox, fork):
+        assert (each.files.read("edit"), each.status.plan.image) == ("kept", next_runner)

@@ -6,7 +6,7 @@ import pytest
 import rfc8785
 
 from chaos import invariants, script
-from chaos.invariants import Aftermath, Call, Subject
+from chaos.invariants import Aftermath, Call, Session, Subject
 
 
 def aftermath(*, record=None, status=None, calls=("x",), leftovers=(), finalizers=(), digest=None, **subject):
@@ -75,6 +75,8 @@ DOCTORED = {
     "or another digest": aftermath(archived=["other"]),
     "does not give all of it": aftermath(log=""),
     "neither whole nor marked": aftermath(record={"storedOutput": {}}),
+    "2 pods at once": Aftermath([], [], sessions=[Session("s", most_pods=2)]),
+    "after a fork": Aftermath([], [], sessions=[Session("s", faults=["after a fork it has []"])]),
     "has 0 of 1 requests": aftermath(record={"counts": {}}),
 }
 

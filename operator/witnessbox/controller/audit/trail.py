@@ -106,7 +106,9 @@ class AuditTrail:
         return self._noted == record.facts(owner)
 
     def has_retired(self, ordinal: int) -> bool:
-        return bool(self._writer and self.is_loaded and record.has_retired(self._writer.spec, ordinal))
+        """False also if `retire` would raise, so that a crash after its write cannot hide that."""
+        spec = self._writer.spec if self._writer and self.is_loaded else None
+        return bool(spec and record.has_retired(spec, ordinal) and not _has_lost_isolation(spec))
 
     def drop_instance(self, ordinal: int) -> None:
         if dropped := self._collectors.pop(ordinal, None):
@@ -227,7 +229,7 @@ class AuditTrail:
                     await self._save(writer)
                     await asyncio.gather(*(collector.release(each) for collector, each in found))
                 await asyncio.gather(*(collector.dismiss_gateways() for collector in self._collectors.values()))
-        if writer.spec.isolation_watch and writer.spec.isolation_watch.lost_at:
+        if _has_lost_isolation(writer.spec):
             raise TerminalError(Reason.ISOLATION_LOST, "The pod was seen to be no longer isolated. See its record.")
 
     async def note(self, owner: Owner) -> None:
@@ -387,6 +389,10 @@ class AuditTrail:
             log.info("The AuditRecord of %s was refused: %s", self.ref, error)
             if owner:
                 transitions.mark_audit_incomplete(owner)
+
+
+def _has_lost_isolation(spec: AuditRecordSpec) -> bool:
+    return bool(spec.isolation_watch and spec.isolation_watch.lost_at)
 
 
 def _ended_earlier(end: RecordedEnd) -> TerminalError:

@@ -19,6 +19,7 @@ from witnessbox.policy.lifecycle.changes import ChangeRequest
 from witnessbox.policy.lifecycle.instance_id import InstanceId
 from witnessbox.policy.lifecycle.progress import Progress
 from witnessbox.policy.lifecycle.proof import Proof
+from witnessbox.policy.snapshots.manifest import Saved
 from witnessbox.policy.store.protocol import StoreError
 from witnessbox.wire.messages import core
 from witnessbox.wire.messages.core import Done, Ended, Failed, Fill, Filled, Message, Outcome, Planned, Proxy, Start
@@ -69,7 +70,7 @@ class PodInstance:
     recovering: PodTask[Ended] | None = None
     caching: PodTask[list[CachedStep]] | None = None
     idling: PodTask[Idle] | None = None  # It ends once the sandbox has been idle for long enough.
-    saving: PodTask[str | TerminalError] | None = None  # The digest of the snapshot for a suspension.
+    saving: PodTask[Saved | TerminalError] | None = None  # The snapshot for a suspension.
 
     # What the supervisor and the sidecar have been told.
     restriction: core.Allow | None = None

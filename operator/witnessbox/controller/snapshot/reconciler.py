@@ -1,7 +1,8 @@
 """Takes each SandboxSnapshot, keeps its status, and deletes it at its ttl."""
 
 import asyncio
-from datetime import UTC, datetime, timedelta
+import time
+from datetime import UTC, datetime
 
 from witnessbox.api.reasons import Reason
 from witnessbox.api.sandbox import Sandbox
@@ -12,11 +13,12 @@ from witnessbox.controller.pod.client import PodClient
 from witnessbox.controller.runtime.cache import Cache, is_partial
 from witnessbox.controller.runtime.events import Events
 from witnessbox.controller.runtime.workqueue import WorkQueue
-from witnessbox.controller.snapshot.vault import Saved, Vault
+from witnessbox.controller.snapshot.vault import Vault
 from witnessbox.kube.api import Api, Manifest
 from witnessbox.policy.errors import Requeue, TerminalError
 from witnessbox.policy.lifecycle import snapshot_status
 from witnessbox.policy.planning.plan import Plan
+from witnessbox.policy.snapshots.manifest import Saved
 from witnessbox.policy.snapshots.origin import origin_of
 from witnessbox.policy.store.protocol import StoreError
 from witnessbox.serving.keys import Keyring
@@ -25,7 +27,7 @@ from witnessbox.wire.messages.snapshot import Pause
 
 _RETRY_SECONDS = 1
 _SETTLE_SECONDS = 1  # Most snapshots take less, and then need no status that says that they are being taken.
-_AFTER_THE_END = timedelta(seconds=60)  # For a pod or a store that does not answer. It covers a restart of either.
+_KEEP_POD_SECONDS = 60  # Of a Sandbox that has ended, while it or the store does not answer. It covers a restart.
 
 Outcome = Saved | Requeue | TerminalError
 
@@ -39,6 +41,7 @@ class SnapshotReconciler:
         self._keyring = keyring
         self._vault = vault
         self._attempts: dict[str, asyncio.Task[Outcome]] = {}  # By the snapshot's uid.
+        self._failing_since: dict[str, float] = {}
         cache.snapshots.listeners.append(self._on_snapshot)
 
     def cancel(self) -> None:
@@ -55,6 +58,7 @@ class SnapshotReconciler:
     def _forget(self, uid: str) -> None:
         if attempt := self._attempts.pop(uid, None):
             attempt.cancel()
+        self._failing_since.pop(uid, None)
         self._vault.unpin(uid)
 
     async def _reconcile(self, key: tuple[str, str]) -> float | None:
@@ -92,7 +96,7 @@ class SnapshotReconciler:
             del self._attempts[metadata.uid]
         outcome, now = attempt.result() if attempt.done() else snapshot_status.SAVING, datetime.now(UTC)
         if isinstance(outcome, Saved):
-            snapshot_status.succeed(snapshot, outcome.digest, outcome.manifest, self._vault.store.is_durable, now)
+            snapshot_status.succeed(snapshot, outcome, self._vault.store.is_durable, now)
         else:
             snapshot_status.hold_up(snapshot, outcome, now)
 
@@ -113,12 +117,17 @@ class SnapshotReconciler:
             wait = Requeue(error.reason, error.message)
         except OSError:
             wait = Requeue(Reason.POD_UNREACHABLE, "The operator has no connection to the Sandbox's pod.")
-        ended_at = sandbox.status.finished_at
-        is_too_late = ended_at and datetime.now(UTC) > ended_at + _AFTER_THE_END
-        return TerminalError(wait.reason, wait.message) if is_too_late else wait
+        if not sandbox.status.ended:
+            return wait
+        since = self._failing_since.setdefault(snapshot.metadata.uid, time.monotonic())
+        return TerminalError(wait.reason, wait.message) if time.monotonic() > since + _KEEP_POD_SECONDS else wait
 
     async def _take(self, snapshot: SandboxSnapshot, sandbox: Sandbox) -> Saved:
         status, metadata = sandbox.status, snapshot.metadata
+        assert status.plan
+        plan = Plan.of(sandbox, status.plan)
+        if status.suspension and status.ended:  # Its finalizer keeps the sweep away, so the store need not even be up.
+            return Saved(status.suspension.snapshot, status.suspension.size, origin_of(sandbox, plan))
         space = await OwnerSpace(self._vault.store, metadata.namespace).get()
         if status.suspension:
             return await self._vault.share(space, metadata.uid, status.suspension.snapshot)
@@ -126,9 +135,8 @@ class SnapshotReconciler:
         client = PodClient.after_start(status, pod, keys)
         if client is None and not status.ended:
             raise ConnectionError("the Sandbox's own reconcile will soon say what has become of its pod")
-        if client is None or status.plan is None:
+        if client is None:
             raise TerminalError(Reason.SNAPSHOT_FAILED, f"The pod of {sandbox.metadata.name} was lost, with its files.")
-        plan = Plan.of(sandbox, status.plan)
         saved = await self._vault.save(
             space, metadata.uid, client, plan, origin_of(sandbox, plan), Pause(), metadata.name
         )

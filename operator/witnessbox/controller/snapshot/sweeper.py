@@ -6,9 +6,11 @@ import re
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
+from witnessbox.api import names
 from witnessbox.api.reasons import Reason
 from witnessbox.api.sandbox import Sandbox
 from witnessbox.api.sandbox_snapshot import SandboxSnapshot
+from witnessbox.api.witness_run import WitnessRun
 from witnessbox.controller.runtime.cache import Cache
 from witnessbox.controller.runtime.workqueue import WorkQueue
 from witnessbox.controller.snapshot.vault import Vault
@@ -77,8 +79,13 @@ class Sweeper:
 
     async def _references(self, space: Space, caches: list[str]) -> AsyncIterator[str]:
         """Asks the API server, as a cache that is behind would cost a user's files."""
-        for kind, keys_in in ((Sandbox, references.of_sandbox), (SandboxSnapshot, references.of_snapshot)):
-            async for page in pages(self._api, ours(kind.plural).path(space.namespace), {}):
+        # In this order, as a snapshot can take a digest over from a Sandbox that has ended.
+        for plural, selector, keys_in in (
+            (Sandbox.plural, "", references.of_owner),
+            (SandboxSnapshot.plural, "", references.of_snapshot),
+            (WitnessRun.plural, f"!{names.RETIRED_LABEL}", references.of_owner),
+        ):
+            async for page in pages(self._api, ours(plural).path(space.namespace), {"labelSelector": selector}):
                 for key in (key for each in page["items"] for key in keys_in(each)):
                     yield key
         for entry in caches:

@@ -3,7 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
 
 from pydantic import ValidationError
@@ -17,7 +17,7 @@ from witnessbox.policy.digests import sha256
 from witnessbox.policy.errors import TerminalError
 from witnessbox.policy.planning.plan import Plan
 from witnessbox.policy.snapshots.contents import trees_of, trees_to_restore
-from witnessbox.policy.snapshots.manifest import SnapshotManifest
+from witnessbox.policy.snapshots.manifest import LONGEST_COPY_SECONDS, Saved, SnapshotManifest
 from witnessbox.policy.store import layout
 from witnessbox.policy.store.layout import Space
 from witnessbox.policy.store.protocol import StoreError
@@ -26,20 +26,15 @@ from witnessbox.wire.messages.snapshot import Idle, Pause, Paused, Unpause
 from witnessbox.wire.messages.workspace import Frozen
 from witnessbox.wire.transport.channel import expect
 
-_TRANSFERS, _RESTORES_PER_NAMESPACE = 12, 3  # At once. This bounds the memory, and leaves room for other namespaces.
-_LONGEST_SECONDS = 15 * 60
+# At once. A namespace's first transfer is not counted among the shared ones, so that no other can keep it waiting.
+_SHARED_TRANSFERS, _RESTORES_PER_NAMESPACE = 8, 3
 _PAUSE_SECONDS = 40
-
-
-@dataclass(frozen=True)
-class Saved:
-    digest: str
-    manifest: SnapshotManifest
 
 
 @dataclass
 class _Namespace:
     users: int = 0
+    has_transfer: bool = False
     writing: asyncio.Lock = field(default_factory=asyncio.Lock)
     restoring: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_RESTORES_PER_NAMESPACE))
 
@@ -54,7 +49,7 @@ class Vault:
         self.store = store
         self.on_litter: Callable[[str], None] = lambda _namespace: None  # A write was left half done.
         self._namespaces: defaultdict[Space, _Namespace] = defaultdict(_Namespace)
-        self._transfers = asyncio.Semaphore(_TRANSFERS)
+        self._transfers = asyncio.Semaphore(_SHARED_TRANSFERS)
         self._pins: dict[str, tuple[Space, str]] = {}
         self._damaged: defaultdict[Space, set[str]] = defaultdict(set)
 
@@ -79,12 +74,13 @@ class Vault:
         origin: SnapshotOrigin | None,
         pause: Pause,
         name: str = "",
+        patience: float | None = None,
     ) -> Saved | None:
         """Stops user code, and stores the files. Returns None if `pause` is for an idle sandbox, and this one is not.
 
-        With a name, the snapshot becomes an audit event.
+        With a name, the snapshot becomes an audit event. `patience` limits the wait for the namespace's other writes.
         """
-        async with self._writing(space), client.open() as pausing:
+        async with self._writing(space, patience), client.open() as pausing:
             await pausing.send(pause)
             answer = await asyncio.wait_for(pausing.receive(Message), _PAUSE_SECONDS)
             if isinstance(answer, Idle):
@@ -99,14 +95,14 @@ class Vault:
             if not pause.is_for_suspension:
                 await pausing.send(Unpause(name and f"{name} {digest}"))
                 await asyncio.wait_for(pausing.receive(Done), _PAUSE_SECONDS)
-        return Saved(digest, manifest)
+        return Saved(digest, manifest.size, manifest.origin)
 
     async def share(self, space: Space, holder: str, digest: str) -> Saved:
         """Pins a snapshot that the store has already."""
         async with self.alone_in(space):
             manifest = await self.manifest(space, digest)
             self._pins[holder] = space, layout.snapshot_key(digest)
-        return Saved(digest, manifest)
+        return Saved(digest, manifest.size, manifest.origin)
 
     async def manifest(self, space: Space, digest: str) -> SnapshotManifest:
         try:
@@ -117,7 +113,7 @@ class Vault:
 
     async def restore(self, space: Space, manifest: SnapshotManifest, client: PodClient, plan: Plan) -> None:
         trees = trees_to_restore(plan, manifest)
-        async with self._using(space) as namespace, namespace.restoring, self._transferring():
+        async with self._using(space) as namespace, namespace.restoring, self._transferring(namespace):
             await self._transfer(space, client).restore(manifest, trees)
 
     async def save_patch(self, space: Space, holder: str, client: PodClient, sandbox_uid: str, frozen: Frozen) -> None:
@@ -133,10 +129,16 @@ class Vault:
         return Transfer(self.store, space, client, self._damaged[space])
 
     @asynccontextmanager
-    async def _writing(self, space: Space) -> AsyncIterator[None]:
+    async def _writing(self, space: Space, patience: float | None = None) -> AsyncIterator[None]:
         if self.store.is_down:  # So that user code is not stopped for nothing.
             raise StoreError.unreachable()
-        async with self.alone_in(space), self._transferring():
+        async with AsyncExitStack() as stack:
+            try:
+                async with asyncio.timeout(patience):
+                    await stack.enter_async_context(self.alone_in(space))
+                    await stack.enter_async_context(self._transferring(self._namespaces[space]))
+            except TimeoutError:
+                raise StoreError(Reason.STORE_UNAVAILABLE, "The store is busy with other snapshots.") from None
             try:
                 yield
             except BaseException:
@@ -144,15 +146,19 @@ class Vault:
                 raise
 
     @asynccontextmanager
-    async def _transferring(self) -> AsyncIterator[None]:
+    async def _transferring(self, namespace: _Namespace) -> AsyncIterator[None]:
+        is_first, namespace.has_transfer = not namespace.has_transfer, True
         try:
-            async with self._transfers, asyncio.timeout(_LONGEST_SECONDS) as limit:
+            async with nullcontext() if is_first else self._transfers, asyncio.timeout(LONGEST_COPY_SECONDS) as limit:
                 yield
         except TimeoutError:
             if not limit.expired():
                 raise
-            message = f"Copying the files took over {_LONGEST_SECONDS // 60} minutes. Remove some, or try again."
+            message = f"Copying the files took over {LONGEST_COPY_SECONDS // 60} minutes. Remove some, or try again."
             raise TerminalError(Reason.SNAPSHOT_FAILED, message) from None
+        finally:
+            if is_first:
+                namespace.has_transfer = False
 
     @asynccontextmanager
     async def _using(self, space: Space) -> AsyncIterator[_Namespace]:

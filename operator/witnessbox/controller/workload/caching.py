@@ -25,7 +25,7 @@ from witnessbox.wire.messages.snapshot import Hidden, Pause, ShowWorkspace
 from witnessbox.wire.shared.pod_layout import Listener
 
 _MOVE_SECONDS = 240
-_STORE_SECONDS, _RETRY_SECONDS = 20, 1  # For a store that stops while the files are being restored.
+_STORE_SECONDS, _RETRY_SECONDS = 20, 1  # How long a run waits for a store that has stopped, or is busy.
 _UNKNOWN_IMAGE = "The node does not say which image, or which processor, the pod has."
 _NO_ROOM = "The namespace has used half of its store.namespaceQuota, and the rest is kept for logs and snapshots."
 
@@ -108,7 +108,9 @@ class _Cache:
             usage = await store.usage(space := await self.space.get())
             if 2 * usage.output_bytes > usage.output_quota:
                 entry.problem = _NO_ROOM
-            elif saved := await self.vault.save(space, holder, self.client, self.plan, None, Pause()):
+            elif saved := await self.vault.save(
+                space, holder, self.client, self.plan, None, Pause(), patience=_STORE_SECONDS
+            ):
                 await store.put(space, layout.cache_key(entry.key), saved.digest.encode())
                 entry.digest = saved.digest
         except Failed as error:

@@ -18,7 +18,7 @@ from witnessbox.controller.workload.observe import egress_terms
 from witnessbox.controller.workload.staged_changes import fetch_approved_patch
 from witnessbox.policy.audit.recorded_plan import recorded_plan
 from witnessbox.policy.errors import Requeue, TerminalError
-from witnessbox.policy.lifecycle import pod_requests, pod_status, transitions
+from witnessbox.policy.lifecycle import pod_requests, pod_status, suspension, transitions
 from witnessbox.policy.lifecycle.next_action import SILENT_GATEWAY
 from witnessbox.policy.lifecycle.proof import needs_full_proof, needs_network_guard
 from witnessbox.policy.snapshots.contents import snapshot_to_open
@@ -109,6 +109,9 @@ async def restrict_commands(context: Context) -> None:
 
 
 async def clear_step(context: Context) -> None:
+    if context.owner.status.suspension:
+        suspension.end_suspension(context.sandbox, datetime.now(UTC))
+        transitions.set_deadline(context.plan)
     # A new operator derives the egress from status, and must not open an earlier step's egress to this step.
     await context.writer.save()
     _follow(context, cleared_steps=context.workload.setup_steps_passed + 1)

@@ -12,7 +12,6 @@ from witnessbox.builders.pod import pod_labels
 from witnessbox.controller.pod import manager
 from witnessbox.controller.pod.client import PodClient
 from witnessbox.controller.pod.grants import EgressTerms
-from witnessbox.controller.pod.instance import PodInstance
 from witnessbox.controller.pod.task import state_of
 from witnessbox.controller.workload.context import Context
 from witnessbox.kube.api import Manifest
@@ -109,7 +108,7 @@ def _with_resource(observed: Observed, context: Context) -> Observed:
         is_pod_chosen=status.start is not None,
         is_key_retired=status.plan is not None and keys is None,
         expires_at=status.expires_at,
-        is_started=status.pod_uid is not None and stage is None,
+        is_started=status.pod_uid is not None and stage is not SuspensionStage.STOPPING,
         suspension=stage,
         wants_pod=stage is None or wishes.wants_pod(context.sandbox),
         is_restarting=bool(status.instance and status.instance.pod_uid),
@@ -155,7 +154,8 @@ def _with_pod_state(observed: Observed, context: Context) -> Observed:
 def _with_killed_container(observed: Observed, context: Context) -> Observed:
     owner = context.owner
     if isinstance(owner, Sandbox):  # Its own command was killed too, and that is its end.
-        return replace(observed, may_restart=not context.plan.command and suspension.has_lives_left(owner))
+        may_restart = not (context.plan.command or observed.suspension) and suspension.has_lives_left(owner)
+        return replace(observed, may_restart=may_restart)
     has_artifacts = SpecView.of(owner).artifact_paths and context.instance.client
     return replace(observed, recovery=state_of(context.instance.recovering)) if has_artifacts else observed
 
@@ -214,9 +214,9 @@ def _with_running_work(observed: Observed, context: Context) -> Observed:
     is_step_cleared = instance.cleared_steps > context.workload.setup_steps_passed
     # Ready tells the user that an edit is in force, so an edited egress must be confirmed like a closed one.
     was_edited = (status.egress or None) != plan.frozen.egress
-    request, owner = context.workload.change_request(plan), context.owner
+    request = context.workload.change_request(plan)
     return replace(
-        _with_suspension(observed, owner, instance) if isinstance(owner, Sandbox) else _with_cache(observed, context),
+        (_with_suspension if isinstance(context.owner, Sandbox) else _with_cache)(observed, context),
         pod_problem=instance.problem,
         is_record_current=context.state.trail.is_current(context.owner),
         egress=instance.registration.state(egress_terms(plan, context.live_pod)),
@@ -229,7 +229,8 @@ def _with_running_work(observed: Observed, context: Context) -> Observed:
     )
 
 
-def _with_suspension(observed: Observed, sandbox: Sandbox, instance: PodInstance) -> Observed:
+def _with_suspension(observed: Observed, context: Context) -> Observed:
+    sandbox, instance = context.sandbox, context.instance
     request, refusal = wishes.request_id(sandbox), instance.refusal
     is_watched = instance.idle_since_request == request
     is_idle = is_watched and state_of(instance.idling) is Work.DONE
@@ -238,8 +239,8 @@ def _with_suspension(observed: Observed, sandbox: Sandbox, instance: PodInstance
     is_wanted = wishes.wants_suspension(sandbox, is_idle=is_idle) and not is_put_off
     return replace(
         observed,
-        is_held_back=bool(sandbox.spec.suspended) and not is_refused,
-        must_watch_idleness=bool(sandbox.spec.idle_timeout) and not is_watched,
+        is_held_back=bool(sandbox.spec.suspended and (sandbox.status.suspension or not is_refused)),
+        must_watch_idleness=bool(sandbox.spec.idle_timeout) and not (is_watched or context.plan.command),
         saving=state_of(instance.saving) if is_wanted else None,
         may_be_paused=instance.may_be_paused,
     )

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 from witnessbox.api.base import seconds
-from witnessbox.api.instance import EarlierInstance
+from witnessbox.api.instance import MAX_INSTANCES, EarlierInstance
 from witnessbox.api.reasons import Reason
 from witnessbox.api.stored import StoredStream
 from witnessbox.controller import metrics
@@ -15,6 +15,7 @@ from witnessbox.policy.errors import TerminalError
 from witnessbox.policy.lifecycle import pod_status, suspension, transitions
 from witnessbox.policy.lifecycle.observed import Work
 from witnessbox.policy.snapshots import wishes
+from witnessbox.policy.snapshots.manifest import Saved
 from witnessbox.policy.snapshots.origin import origin_of
 from witnessbox.policy.store.protocol import StoreError
 from witnessbox.wire.messages.core import Failed
@@ -37,7 +38,7 @@ async def save_files(context: Context) -> None:
     assert client
     idle_timeout = None if sandbox.spec.suspended else seconds(sandbox.spec.idle_timeout or "")
 
-    async def work(_: Report) -> str | TerminalError:
+    async def work(_: Report) -> Saved | TerminalError:
         if not vault.store.is_durable:
             return suspension.NOT_DURABLE
         if not suspension.has_lives_left(sandbox):
@@ -49,7 +50,7 @@ async def save_files(context: Context) -> None:
             return TerminalError.of(error.failure)
         except (StoreError, TerminalError) as error:
             return TerminalError(error.reason, error.message)
-        return saved.digest if saved else _NOT_IDLE
+        return saved or _NOT_IDLE
 
     instance.may_be_paused, instance.saving = True, instance.begin(work, instead_of=instance.saving)
     await instance.saving.settle()
@@ -58,8 +59,8 @@ async def save_files(context: Context) -> None:
 async def suspend(context: Context) -> None:
     sandbox, instance, now = context.sandbox, context.instance, datetime.now(UTC)
     outcome = instance.saving and instance.saving.result
-    if isinstance(outcome, str):
-        suspension.suspend(sandbox, outcome, pod_status.image_digest(context.live_pod), now)
+    if isinstance(outcome, Saved):
+        suspension.suspend(sandbox, outcome.digest, outcome.size, pod_status.image_digest(context.live_pod), now)
         transitions.set_deadline(context.plan)
         await context.writer.save()
         context.services.vault.unpin(context.ref.uid)
@@ -116,6 +117,9 @@ async def note_in_record(context: Context) -> None:
 
 async def resume(context: Context) -> None:
     services, ref = context.services, context.ref
+    if suspension.ordinal_of(context.sandbox) >= MAX_INSTANCES:  # Attempts that failed have used them up.
+        await give_up(context, suspension.TOO_MANY_LIVES)
+        return
     namespace = await services.api.get(NAMESPACES.path(name=ref.namespace))
     try:
         uid = services.user_ids.reserve(ref.uid, namespace["metadata"].get("annotations", {}))

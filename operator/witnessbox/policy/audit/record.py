@@ -13,7 +13,7 @@ from witnessbox.api.witness_run import Verdict, WitnessRun
 from witnessbox.policy.audit import dod, event_budget, size_limits, watched_periods
 from witnessbox.policy.audit.recorded_metadata import recorded_metadata
 from witnessbox.policy.lifecycle import result_scope
-from witnessbox.policy.lifecycle.instance_id import unqualified
+from witnessbox.policy.lifecycle.instance_id import InstanceId, unqualified
 from witnessbox.policy.lifecycle.workload import workload_of
 from witnessbox.policy.planning.spec_view import is_wet_run
 from witnessbox.wire.messages.core import Action
@@ -83,7 +83,8 @@ def describe(record: AuditRecordSpec, owner: Owner, now: str) -> list[AuditEvent
     # After a crash, a run that had not started is planned again, and its check may have changed by then.
     if record.end is None or owner.status.plan:
         dod.describe(record, owner)
-    if status.guards or not record.guards:  # The record is written first, so after a crash it can be ahead.
+    # The record is written first, so after a crash it can be ahead. A later instance begins without guards.
+    if status.guards or status.instance or not record.guards:
         record.guards, record.scope = status.guards, status.scope
     record.expires_at = status.expires_at.isoformat().replace("+00:00", "Z") if status.expires_at else None
     if status.pod_name and status.pod_name not in [each.name for each in record.children[:1]]:
@@ -106,7 +107,10 @@ def conclude(record: AuditRecordSpec, owner: Owner | None, now: str) -> None:
     for origin in record.sources[1:]:  # The first is the operator.
         if not origin.sealed and origin not in supervisors:
             _gap(record, f"{origin.name} went away before it was heard to the end.")
-    if (_was_proven(record) and not supervisors) or not all(each.sealed for each in supervisors):
+    has_run = [each.ordinal for each in record.earlier_instances or () if each.node]
+    has_run += [owner.status.instance.ordinal] if owner and owner.status.instance and owner.status.pod_uid else []
+    is_unheard = any(source(record, InstanceId("", each).qualify(SUPERVISOR_SOURCE)) is None for each in has_run)
+    if (_was_proven(record) and not supervisors) or is_unheard or not all(each.sealed for each in supervisors):
         _gap(record, "The pod went away before its supervisor was heard to the end.")
     record.sources[0].sealed, record.complete = True, not record.gaps
     ended_at = record.end.at if record.end else now
@@ -148,7 +152,9 @@ def note_pod_gone(record: AuditRecordSpec, now: str) -> list[AuditEvent]:
 
 def has_stopped_user_code(record: AuditRecordSpec) -> bool:
     """Whether the last supervisor has sealed its events, which it does only once it has killed all user code."""
-    return any(each.sealed for each in _supervisors(record)[-1:])
+    ordinal = record.earlier_instances[-1].ordinal + 1 if record.earlier_instances else 0
+    last = source(record, InstanceId(record.sandbox_id, ordinal).qualify(SUPERVISOR_SOURCE))
+    return bool(last and last.sealed)
 
 
 def was_refused(record: AuditRecordSpec) -> bool:

@@ -117,6 +117,8 @@ def _compare(rule: str, where: str, wanted: Any, admitted: Any) -> Iterator[str]
 
 
 def _is_as_good(rule: str, where: str, wanted: Any, admitted: Any) -> bool:
+    if rule == "restartPolicy":  # As in the pods of version 0.1.0. Such a sandbox ends when its container is killed.
+        return bool(admitted == "Never")
     if rule == "[].image":
         return is_same_image(wanted, admitted)
     if rule == "[].securityContext.capabilities.drop":

@@ -43,7 +43,7 @@ def next_action(observed: Observed, now: datetime) -> Action:
 def _keeps_its_snapshot(observed: Observed, error: TerminalError) -> bool:
     """Whatever goes wrong with the new pod of a resume, the files are still whole in the store."""
     is_final = error.reason in (Reason.DELETED, Reason.UNINSTALLED) or error is observed.recorded_end
-    return observed.suspension is SuspensionStage.RESUMING and not is_final
+    return observed.suspension in (SuspensionStage.RESUMING, SuspensionStage.APPLYING) and not is_final
 
 
 def _interruption(observed: Observed, now: datetime) -> Action | None:
@@ -67,7 +67,7 @@ def _interruption(observed: Observed, now: datetime) -> Action | None:
             return Fail(observed.recorded_end)
     if observed.suspension in (SuspensionStage.STOPPING, SuspensionStage.STOPPED):
         return None
-    if observed.suspension and not observed.wants_pod:
+    if observed.suspension is SuspensionStage.RESUMING and not observed.wants_pod:
         return GiveUpResuming()
     if observed.is_key_retired:
         message = "An administrator retired the key that its pod has. Start a new one."

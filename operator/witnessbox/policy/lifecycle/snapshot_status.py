@@ -2,6 +2,7 @@
 
 from datetime import datetime, timedelta
 
+from witnessbox.api import names
 from witnessbox.api.base import seconds
 from witnessbox.api.reasons import Reason
 from witnessbox.api.sandbox import Sandbox
@@ -9,7 +10,7 @@ from witnessbox.api.sandbox_snapshot import SandboxSnapshot
 from witnessbox.api.status import ConditionType
 from witnessbox.policy.errors import Requeue, TerminalError
 from witnessbox.policy.lifecycle.conditions import kstatus
-from witnessbox.policy.snapshots.manifest import SnapshotManifest
+from witnessbox.policy.snapshots.manifest import Saved
 
 SAVING = Requeue(Reason.SAVING, "User code is stopped, and the files are being copied to the store.")
 _RETRY_SECONDS = 1
@@ -22,9 +23,10 @@ def source_of(snapshot: SandboxSnapshot, sandbox: Sandbox | None) -> Sandbox:
         message = f"There is no Sandbox {name} in {snapshot.metadata.namespace}. Create it first, and a new snapshot."
         raise TerminalError(Reason.SANDBOX_NOT_FOUND, message)
     status = sandbox.status
-    if status.ended and status.end_snapshot != snapshot.metadata.name:
+    is_released = names.FINALIZER not in sandbox.metadata.finalizers
+    if status.ended and (is_released or status.end_snapshot != snapshot.metadata.name):
         message = f"{name} has ended, and its files are gone. Set snapshotOnEnd to keep those of the next one."
-        if status.end_snapshot:
+        if status.end_snapshot not in (None, snapshot.metadata.name):
             message = f"{name} has ended. Its files are in the snapshot {status.end_snapshot}."
         raise TerminalError(Reason.SANDBOX_NOT_READY, message)
     if not (status.ended or status.suspension or status.pod_uid):
@@ -37,10 +39,8 @@ def expiry_of(snapshot: SandboxSnapshot) -> datetime | None:
     return snapshot.metadata.creation_timestamp + timedelta(seconds=seconds(ttl)) if ttl else None
 
 
-def succeed(
-    snapshot: SandboxSnapshot, digest: str, manifest: SnapshotManifest, is_durable: bool, now: datetime
-) -> None:
-    snapshot.status.digest, snapshot.status.size, snapshot.status.origin = digest, manifest.size, manifest.origin
+def succeed(snapshot: SandboxSnapshot, saved: Saved, is_durable: bool, now: datetime) -> None:
+    snapshot.status.digest, snapshot.status.size, snapshot.status.origin = saved.digest, saved.size, saved.origin
     note = "" if is_durable else " The store is not durable, and loses it with its own pod."
     _report(snapshot, ConditionType.READY, Reason.SAVED, f"The store has all of it.{note}", now)
 

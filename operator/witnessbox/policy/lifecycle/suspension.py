@@ -41,14 +41,15 @@ def has_lives_left(sandbox: Sandbox) -> bool:
     return ordinal_of(sandbox) + 1 < MAX_INSTANCES
 
 
-def suspend(sandbox: Sandbox, snapshot: str, image_digest: str | None, now: datetime) -> None:
+def suspend(sandbox: Sandbox, snapshot: str, size: int, image_digest: str | None, now: datetime) -> None:
     """Once this is stored, the snapshot is the sandbox, and its pod is of no more use."""
-    sandbox.status.pod_ip = None
+    earlier, sandbox.status.pod_ip = sandbox.status.suspension, None
     sandbox.status.suspension = Suspension(
         stage=SuspensionStage.STOPPING,
         reason=Reason.SUSPENDED if sandbox.spec.suspended else Reason.IDLE,
-        since=now.replace(microsecond=0),
+        since=earlier.since if earlier else now.replace(microsecond=0),
         snapshot=snapshot,
+        size=size,
         image_digest=image_digest,
         wake=wishes.wake_value(sandbox),
     )
@@ -110,7 +111,7 @@ def resume(
     frozen.limit_ranges = list(bounds) or None
     if status.scope:
         status.scope.node = None
-    set_condition(sandbox, ConditionType.ISOLATED, None, RESUMING.reason, RESUMING.message, now)
+    _forget_proof(sandbox, RESUMING, now)
     _announce(sandbox, RESUMING, now)
 
 
@@ -123,13 +124,23 @@ def give_up(sandbox: Sandbox, error: TerminalError | None, now: datetime) -> Non
     suspension.attempts = (suspension.attempts or 0) + 1 if is_retried else None
     if error and not is_retried:
         suspension.failure = Answer(request=wishes.request_id(sandbox), reason=error.reason, message=error.message)
-    if suspension.stage is SuspensionStage.RESUMING:
+    if suspension.stage is SuspensionStage.APPLYING:  # The source may have the change, so it is not applied again.
+        approvals.interrupt(sandbox)
+    if suspension.stage is not SuspensionStage.STOPPED:
         suspension.stage, sandbox.status.pod_ip = SuspensionStage.STOPPING, None
         _announce(sandbox, SUSPENDING, now)
 
 
+def hold_or_end(sandbox: Sandbox, now: datetime) -> None:
+    """The new pod has the files. While the spec lets no user code run in it, the snapshot stays the sandbox."""
+    if (suspension := sandbox.status.suspension) and suspension.stage is SuspensionStage.RESUMING:
+        suspension.stage = SuspensionStage.APPLYING
+        if not sandbox.spec.suspended:
+            end_suspension(sandbox, now)
+
+
 def end_suspension(sandbox: Sandbox, now: datetime) -> None:
-    """The new pod has the files, so the ttl runs again."""
+    """User code may run again, and so does the ttl."""
     if suspension := sandbox.status.suspension:
         lasted = math.ceil((now - suspension.since).total_seconds())
         sandbox.status.suspended_seconds = (sandbox.status.suspended_seconds or 0) + max(lasted, 0)
@@ -147,10 +158,15 @@ def restart(sandbox: Sandbox, reason: Reason, restarts: int, now: datetime) -> N
         restarts=restarts,
     )
     status.pod_uid = status.pod_ip = None
-    set_condition(sandbox, ConditionType.ISOLATED, None, RESTARTING.reason, RESTARTING.message, now)
+    _forget_proof(sandbox, RESTARTING, now)
     enter_phase(sandbox, Phase.RUNNING, RESTARTING.reason, RESTARTING.message, now, ready=False)
 
 
 def _announce(sandbox: Sandbox, state: Requeue, now: datetime) -> None:
     set_condition(sandbox, ConditionType.SUSPENDED, False, state.reason, state.message, now)
     enter_phase(sandbox, Phase.RUNNING, state.reason, state.message, now, ready=False)
+
+
+def _forget_proof(sandbox: Sandbox, state: Requeue, now: datetime) -> None:
+    sandbox.status.guards = None
+    set_condition(sandbox, ConditionType.ISOLATED, None, state.reason, state.message, now)

@@ -162,7 +162,7 @@ def _copy_of(filled: Filled) -> WorkspaceCopy:
 def run(owner: Owner, plan: Plan, pod_uid: str, now: datetime, warning: str = "") -> None:
     owner.status.pod_uid = pod_uid
     if isinstance(owner, Sandbox) and owner.status.suspension:
-        suspension.end_suspension(owner, now)
+        suspension.hold_or_end(owner, now)
         owner.status.expires_at = replace(plan, owner=owner).expires_at
     owner.status.started_at = owner.status.started_at or now.replace(microsecond=0)
     is_cut_short = plan.wanted_life > plan.longest_life

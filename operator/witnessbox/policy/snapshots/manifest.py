@@ -1,5 +1,6 @@
 """A snapshot's manifest, as the store holds it. The snapshot's digest is the SHA-256 of these bytes."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import Field
@@ -8,6 +9,7 @@ from witnessbox.api.base import Model
 from witnessbox.api.snapshot_origin import SnapshotOrigin
 from witnessbox.policy.digests import canonical
 
+LONGEST_COPY_SECONDS = 15 * 60
 MAX_PACKS = 50_000  # So that the manifest fits one object. Packs average about 1 MiB.
 
 
@@ -31,3 +33,12 @@ class SnapshotManifest(Model):
 
     def encode(self) -> bytes:
         return canonical(self.to_json())
+
+
+@dataclass(frozen=True)
+class Saved:
+    """A snapshot that the store has."""
+
+    digest: str
+    size: int
+    origin: SnapshotOrigin | None

@@ -10,9 +10,11 @@ from witnessbox.policy.store import layout
 Manifest = dict[str, Any]
 
 
-def of_sandbox(sandbox: Manifest) -> Iterator[str]:
-    """Yields the key of its suspension's snapshot, and the folder of each patch that can still be read."""
-    metadata, status = sandbox["metadata"], sandbox.get("status", {})
+def of_owner(owner: Manifest) -> Iterator[str]:
+    """Yields the key of a snapshot that it has yet to open, and the folder of each patch that can still be read."""
+    metadata, status = owner["metadata"], owner.get("status", {})
+    if "snapshot" in status.get("plan", {}) and not status.keys() & {"startedAt", "finishedAt"}:
+        yield layout.snapshot_key(status["plan"]["snapshot"]["digest"])
     is_over = "finishedAt" in status and names.FINALIZER not in metadata.get("finalizers", ())
     if "suspension" in status and not is_over:
         yield layout.snapshot_key(status["suspension"]["snapshot"])

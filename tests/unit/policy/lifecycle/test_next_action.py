@@ -229,6 +229,8 @@ TABLE[Stage.FILLING] += [
     (RESUMING, {"recorded_end": error("IsolationLost")}, "fail IsolationLost"),
 ]
 TABLE[Stage.RUNNING] += [
+    (RUNNING, {"suspension": SuspensionStage.APPLYING, "termination": error("Evicted")}, "give up Evicted"),
+    (RUNNING, {"suspension": SuspensionStage.APPLYING, "wants_pod": False, "saving": DUE}, Step.SAVE_FILES),
     (RUNNING, {"saving": DUE}, Step.SAVE_FILES),
     (RUNNING, {"saving": UNDER_WAY, "may_be_paused": True}, "wait Suspending 110"),
     (RUNNING, {"saving": DONE, "may_be_paused": True}, Step.SUSPEND),

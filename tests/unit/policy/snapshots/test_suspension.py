@@ -21,7 +21,7 @@ APPROVAL = {"name": "a", "uid": "u", "approver": "b", "digest": "c", "reason": "
 def stopped(**spec):
     owner = sandbox(**spec)
     owner.status.plan, owner.status.pod_uid = plan_of(owner, limits={"suspendedFor": "5h"}).frozen, "pod"
-    suspension.suspend(owner, DIGEST, None, NOW)
+    suspension.suspend(owner, DIGEST, 1, None, NOW)
     suspension.stop(owner, NOW)
     return owner
 
@@ -86,7 +86,7 @@ def test_a_resume_takes_todays_key_and_built_in_image():
 def test_the_ttl_stands_still_up_to_the_limit_in_all(hours, still):
     owner = stopped(suspended=True, ttl="1h")
     for each in hours:
-        suspension.suspend(owner, DIGEST, None, NOW)
+        suspension.suspend(owner, DIGEST, 1, None, NOW)
         assert plan(owner).expires_at == NOW + 6 * HOUR
         suspension.end_suspension(owner, NOW + each * HOUR)
     assert plan(owner).expires_at == NOW + (1 + still) * HOUR
@@ -99,6 +99,8 @@ def test_the_ttl_stands_still_up_to_the_limit_in_all(hours, still):
         ({"suspension": {"snapshot": "s"}}, [], ["snapshots/s"]),
         ({"suspension": {"snapshot": "s"}, "finishedAt": "x"}, [names.FINALIZER], ["snapshots/s"]),
         ({"suspension": {"snapshot": "s"}, "finishedAt": "x"}, [], []),
+        ({"plan": {"snapshot": {"digest": "t"}}}, [], ["snapshots/t"]),
+        ({"plan": {"snapshot": {"digest": "t"}}, "startedAt": "x"}, [], []),
         ({"change": {"digest": "c"}, "finishedAt": "x"}, [], ["changes/u/c/1"]),
         ({"approvals": [{"digest": "c", "phase": "Approved"}]}, [], ["changes/u/c/1"]),
         ({"approvals": [{"digest": "c", "phase": "Refused"}]}, [], []),
@@ -106,5 +108,5 @@ def test_the_ttl_stands_still_up_to_the_limit_in_all(hours, still):
 )
 def test_what_a_sandbox_keeps_from_the_sweep(status, finalizers, kept):
     stored = ["snapshots/s", "snapshots/t", "changes/u/c/1", "changes/other/c/1"]
-    needed = set(references.of_sandbox({"metadata": {"uid": "u", "finalizers": finalizers}, "status": status}))
+    needed = set(references.of_owner({"metadata": {"uid": "u", "finalizers": finalizers}, "status": status}))
     assert sorted(set(stored) - set(references.unneeded(stored, needed))) == kept
