@@ -25,6 +25,7 @@ from witnessbox.api.base import DESCRIBES_FIELDS
 from witnessbox.api.change_approval import ChangeApproval
 from witnessbox.api.sandbox import Sandbox
 from witnessbox.api.sandbox_class import SandboxClass
+from witnessbox.api.sandbox_snapshot import SandboxSnapshot
 from witnessbox.api.witness_check import WitnessCheck
 from witnessbox.api.witness_run import WitnessRun
 
@@ -141,6 +142,11 @@ def generated() -> Iterator[tuple[Path, str]]:
     yield _with_tables(
         ROOT / "docs/concepts/changes.md",
         {part: field_table(approval[part], "", ("conditions",)) for part in ("spec", "status")},
+    )
+    snapshot = structural_schema(SandboxSnapshot)["properties"]
+    yield _with_tables(
+        ROOT / "docs/guides/long-sessions.md",
+        {part: field_table(snapshot[part], "", ("conditions", "origin")) for part in ("spec", "status")},
     )
     record = structural_schema(AuditRecord)["properties"]["spec"]
     nested = tuple(record["properties"])

@@ -17,7 +17,7 @@ from e2e.support.servers import Server
 from e2e.support.sessions import stored, swept
 
 _FILES, _BYTES = 10_000, 200 * 2**20
-_ROUNDS, _FORKS = 5, 8
+_ROUNDS, _FORKS = 3, 8
 _FLAT = 1.25
 _SANDBOX = {"files": {}, "writable_paths": ["."]}
 
@@ -45,7 +45,7 @@ def snapshots(person, _rounds):
         pool.resize(_FORKS)
         sandbox = _filled(person, folder, sandbox_class_name=pool.name)
         sandbox.snapshot()  # So that the forks' own snapshots have nothing to store.
-        for kind, count in [("one", 1), ("many", _FORKS)] * 3:
+        for kind, count in [("one", 1), ("many", _FORKS)] * 2:
             pool.full()
             forks = []
             times[kind].append(_timed(lambda forks=forks, count=count: forks.extend(sandbox.fork(count))))

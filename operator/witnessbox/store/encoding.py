@@ -17,8 +17,10 @@ def encode(content: bytes) -> bytes:
 def decode(stored: bytes, digest: str | None = None) -> bytes:
     """Returns the content. Raises ValueError if it is damaged, or is not the content with this digest."""
     try:
-        # A reader, because a damaged frame can claim any size.
-        content = zstandard.ZstdDecompressor().stream_reader(stored[_HEADER_BYTES:]).read(MAX_OBJECT_BYTES)
+        frame = memoryview(stored)[_HEADER_BYTES:]
+        if zstandard.frame_content_size(frame) > MAX_OBJECT_BYTES:  # A damaged frame can claim any size.
+            raise ValueError("it claims to be larger than any object")
+        content = zstandard.decompress(frame)
     except zstandard.ZstdError as error:
         raise ValueError("it cannot be decompressed") from error
     header = _header(content)

@@ -8,7 +8,8 @@ from cluster import chart
 from e2e.support.approvals import approval_of, approve, decided, submit
 from e2e.support.egress_site import PASSWORD, Repository, site_fixture  # noqa: F401
 from e2e.support.evidence import printed
-from e2e.support.harness import condition, events, reason
+from e2e.support.harness import ROOT, condition, events, reason
+from e2e.support.pages import follow
 from e2e.support.pools import Pool
 from e2e.support.sessions import damage_largest_pack, files_of, is_suspended, swept
 from witnessbox import ClusterError, InputRefused, NotFound
@@ -244,3 +245,8 @@ def test_a_suspended_sandbox_survives_an_upgrade_to_another_runner_image(tenant,
 
     for each in (sandbox, fork):
         assert (each.files.read("edit"), each.status.plan.image) == ("kept", next_runner)
+
+
+@pytest.mark.slow
+def test_the_guides_commands_print_what_it_shows(author):
+    follow((ROOT / "docs/guides/long-sessions.md").read_text(), KUBECONFIG=str(author.kubeconfig))

@@ -14,6 +14,7 @@ from witnessbox.api.change_approval import ChangeApproval
 from witnessbox.api.reasons import Reason
 from witnessbox.api.sandbox import Sandbox
 from witnessbox.api.sandbox_class import SandboxClass
+from witnessbox.api.sandbox_snapshot import SandboxSnapshot
 from witnessbox.api.witness_check import WitnessCheck
 from witnessbox.api.witness_run import WitnessRun
 from witnessbox.checkup.doctor import releases
@@ -25,7 +26,10 @@ from witnessbox.client.transport.connection import GATEWAY_URL_VARIABLE, Connect
 from witnessbox.kube.kinds import ours
 
 _OLDEST_KUBERNETES = (1, 30)
-_KINDS = [each.plural for each in (Sandbox, WitnessRun, WitnessCheck, SandboxClass, ChangeApproval, AuditRecord)]
+_KINDS = [
+    each.plural
+    for each in (Sandbox, SandboxSnapshot, WitnessRun, WitnessCheck, SandboxClass, ChangeApproval, AuditRecord)
+]
 _GATEWAY_SECONDS = 10
 _FIREWALL_REMEDY = (
     "A firewall may keep the API server from the gateway's port, as on private GKE and on EKS made by Terraform: open "
