@@ -398,6 +398,28 @@ spec:
                               minItems: 1
                               type: array
                               description: 'TCP ports. Default: 80 and 443. Allowed: 1 to 16 items, each 1 to 65,535.'
+                            methods:
+                              items:
+                                maxLength: 32
+                                pattern: ^[A-Za-z][-A-Za-z_]*$
+                                type: string
+                              maxItems: 8
+                              minItems: 1
+                              type: array
+                              description: 'The HTTP methods that are allowed, such as GET and HEAD. With methods or paths,
+                                the gateway decrypts the connection, and passes nothing but HTTP. Default: any. Allowed: 1
+                                to 8 items, each at most 32 characters.'
+                            paths:
+                              items:
+                                maxLength: 256
+                                minLength: 1
+                                type: string
+                              maxItems: 16
+                              minItems: 1
+                              type: array
+                              description: 'The paths that are allowed, without a query or escapes, such as /repos/*/pulls
+                                or /v1/*. A * stands for one whole segment or, at the end, for all the rest. Default: any.
+                                Allowed: 1 to 16 items, each 1 to 256 characters.'
                           required:
                           - host
                           type: object
@@ -405,6 +427,16 @@ spec:
                         type: array
                         description: 'The hosts that user code may reach, through the gateway. Built-in default: none. Allowed:
                           at most 64 items.'
+                      credentials:
+                        items:
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                        maxItems: 16
+                        type: array
+                        description: 'Credentials of the class. User code finds a placeholder in each one''s variable, and
+                          may reach its hosts, where the gateway puts the real value in. Built-in default: none. Allowed:
+                          at most 16 items, each at most 63 characters.'
                       allowedCommands:
                         items:
                           maxLength: 256
@@ -474,6 +506,28 @@ spec:
                                 minItems: 1
                                 type: array
                                 description: 'TCP ports. Default: 80 and 443. Allowed: 1 to 16 items, each 1 to 65,535.'
+                              methods:
+                                items:
+                                  maxLength: 32
+                                  pattern: ^[A-Za-z][-A-Za-z_]*$
+                                  type: string
+                                maxItems: 8
+                                minItems: 1
+                                type: array
+                                description: 'The HTTP methods that are allowed, such as GET and HEAD. With methods or paths,
+                                  the gateway decrypts the connection, and passes nothing but HTTP. Default: any. Allowed:
+                                  1 to 8 items, each at most 32 characters.'
+                              paths:
+                                items:
+                                  maxLength: 256
+                                  minLength: 1
+                                  type: string
+                                maxItems: 16
+                                minItems: 1
+                                type: array
+                                description: 'The paths that are allowed, without a query or escapes, such as /repos/*/pulls
+                                  or /v1/*. A * stands for one whole segment or, at the end, for all the rest. Default: any.
+                                  Allowed: 1 to 16 items, each 1 to 256 characters.'
                             required:
                             - host
                             type: object
@@ -481,6 +535,16 @@ spec:
                           type: array
                           description: 'Hosts that only this step may reach, in addition to the sandbox''s. They are closed
                             before anything else starts. Default: none. Allowed: at most 64 items.'
+                        credentials:
+                          items:
+                            maxLength: 63
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                          maxItems: 16
+                          type: array
+                          description: 'Credentials of the class that only this step has, in addition to the sandbox''s. Their
+                            placeholders are useless afterwards. Default: none. Allowed: at most 16 items, each at most 63
+                            characters.'
                         background:
                           type: boolean
                           description: 'Makes the command a server, such as a database, that lives until the last witness
@@ -653,8 +717,17 @@ spec:
                                 type: string
                               maxItems: 16
                               type: array
-                              description: 'Variables that must be set and not empty. Take a credential from a Secret with
-                                `optional: true`. Allowed: at most 16 items, each 1 to 253 characters.'
+                              description: 'Variables that must be set and not empty. Take one from a Secret with `optional:
+                                true`. Allowed: at most 16 items, each 1 to 253 characters.'
+                            credentials:
+                              items:
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                              maxItems: 16
+                              type: array
+                              description: 'Credentials that the sandbox must have. The run then goes on without one that
+                                its class or the gateways lack. Allowed: at most 16 items, each 1 to 253 characters.'
                             egress:
                               items:
                                 maxLength: 253

@@ -191,6 +191,30 @@ metadata:
 automountServiceAccountToken: false
 ---
 apiVersion: v1
+kind: Secret
+metadata:
+  name: witnessbox-proxy-ca
+  namespace: witnessbox-system
+  labels:
+    app.kubernetes.io/instance: witnessbox
+    app.kubernetes.io/part-of: witnessbox
+    app.kubernetes.io/version: 0.1.0
+type: Opaque
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: witnessbox-conformance
+  namespace: witnessbox-system
+  labels:
+    app.kubernetes.io/instance: witnessbox
+    app.kubernetes.io/part-of: witnessbox
+    app.kubernetes.io/version: 0.1.0
+type: Opaque
+data:
+  sample: YS1zYW1wbGUtdmFsdWUtdGhhdC1vcGVucy1ub3RoaW5n
+---
+apiVersion: v1
 kind: ConfigMap
 metadata:
   name: witnessbox-ca
@@ -737,6 +761,17 @@ spec:
                     subject:
                       type: string
                       description: The witness, program, path or object that it is about.
+                    credential:
+                      type: string
+                      description: For a request that the gateway read, the name of the credential that it used or tried to
+                        use.
+                    method:
+                      type: string
+                      description: For such a request, its method.
+                    rule:
+                      type: string
+                      description: For such a request, the rule that allowed it, or the rules that it did not fit. Never its
+                        path.
                     commandDigest:
                       type: string
                       description: For a command, the SHA-256 of its line. Arguments are joined as a shell would quote them.
@@ -1929,6 +1964,28 @@ spec:
                           minItems: 1
                           type: array
                           description: 'TCP ports. Default: 80 and 443. Allowed: 1 to 16 items, each 1 to 65,535.'
+                        methods:
+                          items:
+                            maxLength: 32
+                            pattern: ^[A-Za-z][-A-Za-z_]*$
+                            type: string
+                          maxItems: 8
+                          minItems: 1
+                          type: array
+                          description: 'The HTTP methods that are allowed, such as GET and HEAD. With methods or paths, the
+                            gateway decrypts the connection, and passes nothing but HTTP. Default: any. Allowed: 1 to 8 items,
+                            each at most 32 characters.'
+                        paths:
+                          items:
+                            maxLength: 256
+                            minLength: 1
+                            type: string
+                          maxItems: 16
+                          minItems: 1
+                          type: array
+                          description: 'The paths that are allowed, without a query or escapes, such as /repos/*/pulls or
+                            /v1/*. A * stands for one whole segment or, at the end, for all the rest. Default: any. Allowed:
+                            1 to 16 items, each 1 to 256 characters.'
                       required:
                       - host
                       type: object
@@ -1936,6 +1993,16 @@ spec:
                     type: array
                     description: 'The hosts that user code may reach, through the gateway. Built-in default: none. Allowed:
                       at most 64 items.'
+                  credentials:
+                    items:
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      type: string
+                    maxItems: 16
+                    type: array
+                    description: 'Credentials of the class. User code finds a placeholder in each one''s variable, and may
+                      reach its hosts, where the gateway puts the real value in. Built-in default: none. Allowed: at most
+                      16 items, each at most 63 characters.'
                   allowedCommands:
                     items:
                       maxLength: 256
@@ -2065,6 +2132,28 @@ spec:
                           minItems: 1
                           type: array
                           description: 'TCP ports. Default: 80 and 443. Allowed: 1 to 16 items, each 1 to 65,535.'
+                        methods:
+                          items:
+                            maxLength: 32
+                            pattern: ^[A-Za-z][-A-Za-z_]*$
+                            type: string
+                          maxItems: 8
+                          minItems: 1
+                          type: array
+                          description: 'The HTTP methods that are allowed, such as GET and HEAD. With methods or paths, the
+                            gateway decrypts the connection, and passes nothing but HTTP. Default: any. Allowed: 1 to 8 items,
+                            each at most 32 characters.'
+                        paths:
+                          items:
+                            maxLength: 256
+                            minLength: 1
+                            type: string
+                          maxItems: 16
+                          minItems: 1
+                          type: array
+                          description: 'The paths that are allowed, without a query or escapes, such as /repos/*/pulls or
+                            /v1/*. A * stands for one whole segment or, at the end, for all the rest. Default: any. Allowed:
+                            1 to 16 items, each 1 to 256 characters.'
                       required:
                       - host
                       type: object
@@ -2094,6 +2183,119 @@ spec:
                 type: object
                 description: The most that tenants may ask for. The class's own defaults may exceed these limits, except for
                   ttl.
+              credentials:
+                items:
+                  properties:
+                    name:
+                      description: 'The name by which a sandbox or a setup step asks for it. Unique in the list. Allowed:
+                        at most 63 characters.'
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      type: string
+                    secretKeyRef:
+                      properties:
+                        name:
+                          description: 'Name of a Secret in the release''s namespace. The chart''s credentials.secretNames
+                            must list it. Allowed: at most 253 characters.'
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                        key:
+                          description: 'The key that holds the value, which is from 8 to 8,192 printable ASCII characters.
+                            Allowed: at most 253 characters.'
+                          maxLength: 253
+                          pattern: ^[-._A-Za-z0-9]+$
+                          type: string
+                      required:
+                      - name
+                      - key
+                      type: object
+                      description: Where the gateways read the value.
+                    env:
+                      description: 'The variable in which user code finds the placeholder. Allowed: at most 253 characters.'
+                      maxLength: 253
+                      pattern: ^[A-Za-z_][-.A-Za-z0-9_]*$
+                      type: string
+                    hosts:
+                      description: 'The requests that get the value. A sandbox that has the credential may make them. Allowed:
+                        1 to 16 items.'
+                      items:
+                        properties:
+                          host:
+                            description: 'A host name or an IP address, without a wildcard. It need not be in limits.egress.
+                              Allowed: 1 to 253 characters.'
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          ports:
+                            items:
+                              maximum: 65535
+                              minimum: 1
+                              type: integer
+                              format: int64
+                            maxItems: 16
+                            minItems: 1
+                            type: array
+                            description: 'TCP ports. Default: 443, and with allowPlainHTTP also 80. Allowed: 1 to 16 items,
+                              each 1 to 65,535.'
+                          methods:
+                            items:
+                              maxLength: 32
+                              pattern: ^[A-Za-z][-A-Za-z_]*$
+                              type: string
+                            maxItems: 8
+                            minItems: 1
+                            type: array
+                            description: 'The HTTP methods that are allowed, such as GET and HEAD. With methods or paths,
+                              the gateway decrypts the connection, and passes nothing but HTTP. Default: any. Allowed: 1 to
+                              8 items, each at most 32 characters.'
+                          paths:
+                            items:
+                              maxLength: 256
+                              minLength: 1
+                              type: string
+                            maxItems: 16
+                            minItems: 1
+                            type: array
+                            description: 'The paths that are allowed, without a query or escapes, such as /repos/*/pulls or
+                              /v1/*. A * stands for one whole segment or, at the end, for all the rest. Default: any. Allowed:
+                              1 to 16 items, each 1 to 256 characters.'
+                          allowPlainHTTP:
+                            type: boolean
+                            description: 'Lets the value travel to this host unencrypted. Default: false.'
+                        required:
+                        - host
+                        type: object
+                        x-kubernetes-validations:
+                        - message: a credential's host cannot have a wildcard; list each
+                          rule: '!self.host.contains(''*'')'
+                      maxItems: 16
+                      minItems: 1
+                      type: array
+                    header:
+                      maxLength: 64
+                      pattern: ^[A-Za-z][-A-Za-z0-9_]*$
+                      type: string
+                      description: 'The one header in which the placeholder is replaced, also inside Basic authentication.
+                        Default: Authorization. Allowed: at most 64 characters.'
+                    caBundle:
+                      maxLength: 16384
+                      type: string
+                      description: 'PEM certificates against which its hosts are verified, in place of the usual ones. Default:
+                        the public authorities and the chart''s egress.caBundle. Allowed: at most 16,384 characters.'
+                  required:
+                  - name
+                  - secretKeyRef
+                  - env
+                  - hosts
+                  type: object
+                maxItems: 16
+                type: array
+                description: 'Secrets that the class''s sandboxes can use, and cannot read. They need a namespaceSelector.
+                  Default: none. Allowed: at most 16 items.'
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               requiredGuards:
                 items:
                   enum:
@@ -2421,6 +2623,9 @@ spec:
                 description: 'Pools of pods that are kept started and proven, with the image and resources of `defaults`.
                   Default: none. Allowed: at most 256 items.'
             type: object
+            x-kubernetes-validations:
+            - message: whoever may use the class may use its credentials; set namespaceSelector, which is {} for everyone
+              rule: '!has(self.credentials) || has(self.namespaceSelector)'
             description: The defaults and limits. A change applies only to sandboxes that start afterwards.
             default: {}
         type: object
@@ -2810,6 +3015,28 @@ spec:
                       minItems: 1
                       type: array
                       description: 'TCP ports. Default: 80 and 443. Allowed: 1 to 16 items, each 1 to 65,535.'
+                    methods:
+                      items:
+                        maxLength: 32
+                        pattern: ^[A-Za-z][-A-Za-z_]*$
+                        type: string
+                      maxItems: 8
+                      minItems: 1
+                      type: array
+                      description: 'The HTTP methods that are allowed, such as GET and HEAD. With methods or paths, the gateway
+                        decrypts the connection, and passes nothing but HTTP. Default: any. Allowed: 1 to 8 items, each at
+                        most 32 characters.'
+                    paths:
+                      items:
+                        maxLength: 256
+                        minLength: 1
+                        type: string
+                      maxItems: 16
+                      minItems: 1
+                      type: array
+                      description: 'The paths that are allowed, without a query or escapes, such as /repos/*/pulls or /v1/*.
+                        A * stands for one whole segment or, at the end, for all the rest. Default: any. Allowed: 1 to 16
+                        items, each 1 to 256 characters.'
                   required:
                   - host
                   type: object
@@ -2817,6 +3044,16 @@ spec:
                 type: array
                 description: 'The hosts that user code may reach, through the gateway. Built-in default: none. Allowed: at
                   most 64 items.'
+              credentials:
+                items:
+                  maxLength: 63
+                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                  type: string
+                maxItems: 16
+                type: array
+                description: 'Credentials of the class. User code finds a placeholder in each one''s variable, and may reach
+                  its hosts, where the gateway puts the real value in. Built-in default: none. Allowed: at most 16 items,
+                  each at most 63 characters.'
               allowedCommands:
                 items:
                   maxLength: 256
@@ -2918,7 +3155,10 @@ spec:
               rule: '(has(oldSelf.allowSurfaceExpansion) && oldSelf.allowSurfaceExpansion) || !has(self.egress) || self.egress.all(new,
                 has(oldSelf.egress) && oldSelf.egress.exists(old, (old.host == new.host || (old.host.startsWith(''*'') &&
                 new.host.endsWith(old.host.substring(1)))) && (has(new.ports) ? new.ports : [80, 443]).all(port, port in (has(old.ports)
-                ? old.ports : [80, 443]))))'
+                ? old.ports : [80, 443])) && (!has(old.methods) || (has(new.methods) && new.methods.all(method, method in
+                old.methods))) && (!has(old.paths) || has(new.paths))))'
+            - message: credentials can only shrink; create a new Sandbox to get another
+              rule: '!has(self.credentials) || self.credentials.all(new, has(oldSelf.credentials) && new in oldSelf.credentials)'
             - message: allowedCommands can only shrink, and cannot be removed; create a new Sandbox to allow more, or one
                 with allowSurfaceExpansion
               rule: (has(oldSelf.allowSurfaceExpansion) && oldSelf.allowSurfaceExpansion) || !has(oldSelf.allowedCommands)
@@ -2927,8 +3167,8 @@ spec:
             - message: in workspace, set exactly one of files, configMap, persistentVolumeClaim, git, upload
               rule: has(self.fromSnapshot) || !has(self.workspace) || !(!has(self.workspace.files) && !has(self.workspace.configMap)
                 && !has(self.workspace.persistentVolumeClaim) && !has(self.workspace.git) && !has(self.workspace.upload))
-            description: What to run. Every field is optional, and only ttl, egress, allowedCommands, suspended and idleTimeout
-              can be changed.
+            description: What to run. Every field is optional, and only ttl, egress, credentials, allowedCommands, suspended
+              and idleTimeout can be changed.
             default: {}
           status:
             properties:
@@ -3173,12 +3413,27 @@ spec:
                             type: integer
                             format: int64
                           type: array
+                        methods:
+                          items:
+                            type: string
+                          type: array
+                          description: 'The HTTP methods that are allowed. Unset: any.'
+                        paths:
+                          items:
+                            type: string
+                          type: array
+                          description: 'The paths that are allowed. Unset: any.'
                       required:
                       - host
                       - ports
                       type: object
                     type: array
                     description: The egress that the sandbox started with.
+                  credentials:
+                    items:
+                      type: string
+                    type: array
+                    description: The credentials that the sandbox started with.
                   allowedCommands:
                     items:
                       type: string
@@ -3333,6 +3588,16 @@ spec:
                         type: integer
                         format: int64
                       type: array
+                    methods:
+                      items:
+                        type: string
+                      type: array
+                      description: 'The HTTP methods that are allowed. Unset: any.'
+                    paths:
+                      items:
+                        type: string
+                      type: array
+                      description: 'The paths that are allowed. Unset: any.'
                   required:
                   - host
                   - ports
@@ -3343,6 +3608,15 @@ spec:
                 type: boolean
                 description: Whether programs that ignore the proxy can reach those hosts too. False if the pod cannot use
                   low ports.
+              credentials:
+                items:
+                  type: string
+                type: array
+                description: The credentials that user code may use now.
+              proxyCA:
+                type: string
+                description: The certificate, in PEM, that user code trusts for the connections that the gateway decrypts.
+                  Unset if there are none.
               allowedCommands:
                 items:
                   type: string
@@ -3429,6 +3703,17 @@ spec:
                         subject:
                           type: string
                           description: The witness, program, path or object that it is about.
+                        credential:
+                          type: string
+                          description: For a request that the gateway read, the name of the credential that it used or tried
+                            to use.
+                        method:
+                          type: string
+                          description: For such a request, its method.
+                        rule:
+                          type: string
+                          description: For such a request, the rule that allowed it, or the rules that it did not fit. Never
+                            its path.
                         commandDigest:
                           type: string
                           description: For a command, the SHA-256 of its line. Arguments are joined as a shell would quote
@@ -4489,6 +4774,28 @@ spec:
                               minItems: 1
                               type: array
                               description: 'TCP ports. Default: 80 and 443. Allowed: 1 to 16 items, each 1 to 65,535.'
+                            methods:
+                              items:
+                                maxLength: 32
+                                pattern: ^[A-Za-z][-A-Za-z_]*$
+                                type: string
+                              maxItems: 8
+                              minItems: 1
+                              type: array
+                              description: 'The HTTP methods that are allowed, such as GET and HEAD. With methods or paths,
+                                the gateway decrypts the connection, and passes nothing but HTTP. Default: any. Allowed: 1
+                                to 8 items, each at most 32 characters.'
+                            paths:
+                              items:
+                                maxLength: 256
+                                minLength: 1
+                                type: string
+                              maxItems: 16
+                              minItems: 1
+                              type: array
+                              description: 'The paths that are allowed, without a query or escapes, such as /repos/*/pulls
+                                or /v1/*. A * stands for one whole segment or, at the end, for all the rest. Default: any.
+                                Allowed: 1 to 16 items, each 1 to 256 characters.'
                           required:
                           - host
                           type: object
@@ -4496,6 +4803,16 @@ spec:
                         type: array
                         description: 'The hosts that user code may reach, through the gateway. Built-in default: none. Allowed:
                           at most 64 items.'
+                      credentials:
+                        items:
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                        maxItems: 16
+                        type: array
+                        description: 'Credentials of the class. User code finds a placeholder in each one''s variable, and
+                          may reach its hosts, where the gateway puts the real value in. Built-in default: none. Allowed:
+                          at most 16 items, each at most 63 characters.'
                       allowedCommands:
                         items:
                           maxLength: 256
@@ -4565,6 +4882,28 @@ spec:
                                 minItems: 1
                                 type: array
                                 description: 'TCP ports. Default: 80 and 443. Allowed: 1 to 16 items, each 1 to 65,535.'
+                              methods:
+                                items:
+                                  maxLength: 32
+                                  pattern: ^[A-Za-z][-A-Za-z_]*$
+                                  type: string
+                                maxItems: 8
+                                minItems: 1
+                                type: array
+                                description: 'The HTTP methods that are allowed, such as GET and HEAD. With methods or paths,
+                                  the gateway decrypts the connection, and passes nothing but HTTP. Default: any. Allowed:
+                                  1 to 8 items, each at most 32 characters.'
+                              paths:
+                                items:
+                                  maxLength: 256
+                                  minLength: 1
+                                  type: string
+                                maxItems: 16
+                                minItems: 1
+                                type: array
+                                description: 'The paths that are allowed, without a query or escapes, such as /repos/*/pulls
+                                  or /v1/*. A * stands for one whole segment or, at the end, for all the rest. Default: any.
+                                  Allowed: 1 to 16 items, each 1 to 256 characters.'
                             required:
                             - host
                             type: object
@@ -4572,6 +4911,16 @@ spec:
                           type: array
                           description: 'Hosts that only this step may reach, in addition to the sandbox''s. They are closed
                             before anything else starts. Default: none. Allowed: at most 64 items.'
+                        credentials:
+                          items:
+                            maxLength: 63
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                          maxItems: 16
+                          type: array
+                          description: 'Credentials of the class that only this step has, in addition to the sandbox''s. Their
+                            placeholders are useless afterwards. Default: none. Allowed: at most 16 items, each at most 63
+                            characters.'
                         background:
                           type: boolean
                           description: 'Makes the command a server, such as a database, that lives until the last witness
@@ -4744,8 +5093,17 @@ spec:
                                 type: string
                               maxItems: 16
                               type: array
-                              description: 'Variables that must be set and not empty. Take a credential from a Secret with
-                                `optional: true`. Allowed: at most 16 items, each 1 to 253 characters.'
+                              description: 'Variables that must be set and not empty. Take one from a Secret with `optional:
+                                true`. Allowed: at most 16 items, each 1 to 253 characters.'
+                            credentials:
+                              items:
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                              maxItems: 16
+                              type: array
+                              description: 'Credentials that the sandbox must have. The run then goes on without one that
+                                its class or the gateways lack. Allowed: at most 16 items, each 1 to 253 characters.'
                             egress:
                               items:
                                 maxLength: 253
@@ -5502,6 +5860,28 @@ spec:
                           minItems: 1
                           type: array
                           description: 'TCP ports. Default: 80 and 443. Allowed: 1 to 16 items, each 1 to 65,535.'
+                        methods:
+                          items:
+                            maxLength: 32
+                            pattern: ^[A-Za-z][-A-Za-z_]*$
+                            type: string
+                          maxItems: 8
+                          minItems: 1
+                          type: array
+                          description: 'The HTTP methods that are allowed, such as GET and HEAD. With methods or paths, the
+                            gateway decrypts the connection, and passes nothing but HTTP. Default: any. Allowed: 1 to 8 items,
+                            each at most 32 characters.'
+                        paths:
+                          items:
+                            maxLength: 256
+                            minLength: 1
+                            type: string
+                          maxItems: 16
+                          minItems: 1
+                          type: array
+                          description: 'The paths that are allowed, without a query or escapes, such as /repos/*/pulls or
+                            /v1/*. A * stands for one whole segment or, at the end, for all the rest. Default: any. Allowed:
+                            1 to 16 items, each 1 to 256 characters.'
                       required:
                       - host
                       type: object
@@ -5509,6 +5889,16 @@ spec:
                     type: array
                     description: 'The hosts that user code may reach, through the gateway. Built-in default: none. Allowed:
                       at most 64 items.'
+                  credentials:
+                    items:
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      type: string
+                    maxItems: 16
+                    type: array
+                    description: 'Credentials of the class. User code finds a placeholder in each one''s variable, and may
+                      reach its hosts, where the gateway puts the real value in. Built-in default: none. Allowed: at most
+                      16 items, each at most 63 characters.'
                   allowedCommands:
                     items:
                       maxLength: 256
@@ -5578,6 +5968,28 @@ spec:
                             minItems: 1
                             type: array
                             description: 'TCP ports. Default: 80 and 443. Allowed: 1 to 16 items, each 1 to 65,535.'
+                          methods:
+                            items:
+                              maxLength: 32
+                              pattern: ^[A-Za-z][-A-Za-z_]*$
+                              type: string
+                            maxItems: 8
+                            minItems: 1
+                            type: array
+                            description: 'The HTTP methods that are allowed, such as GET and HEAD. With methods or paths,
+                              the gateway decrypts the connection, and passes nothing but HTTP. Default: any. Allowed: 1 to
+                              8 items, each at most 32 characters.'
+                          paths:
+                            items:
+                              maxLength: 256
+                              minLength: 1
+                              type: string
+                            maxItems: 16
+                            minItems: 1
+                            type: array
+                            description: 'The paths that are allowed, without a query or escapes, such as /repos/*/pulls or
+                              /v1/*. A * stands for one whole segment or, at the end, for all the rest. Default: any. Allowed:
+                              1 to 16 items, each 1 to 256 characters.'
                         required:
                         - host
                         type: object
@@ -5585,6 +5997,15 @@ spec:
                       type: array
                       description: 'Hosts that only this step may reach, in addition to the sandbox''s. They are closed before
                         anything else starts. Default: none. Allowed: at most 64 items.'
+                    credentials:
+                      items:
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                      maxItems: 16
+                      type: array
+                      description: 'Credentials of the class that only this step has, in addition to the sandbox''s. Their
+                        placeholders are useless afterwards. Default: none. Allowed: at most 16 items, each at most 63 characters.'
                     background:
                       type: boolean
                       description: 'Makes the command a server, such as a database, that lives until the last witness has
@@ -5756,8 +6177,17 @@ spec:
                             type: string
                           maxItems: 16
                           type: array
-                          description: 'Variables that must be set and not empty. Take a credential from a Secret with `optional:
-                            true`. Allowed: at most 16 items, each 1 to 253 characters.'
+                          description: 'Variables that must be set and not empty. Take one from a Secret with `optional: true`.
+                            Allowed: at most 16 items, each 1 to 253 characters.'
+                        credentials:
+                          items:
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          maxItems: 16
+                          type: array
+                          description: 'Credentials that the sandbox must have. The run then goes on without one that its
+                            class or the gateways lack. Allowed: at most 16 items, each 1 to 253 characters.'
                         egress:
                           items:
                             maxLength: 253
@@ -6212,12 +6642,27 @@ spec:
                             type: integer
                             format: int64
                           type: array
+                        methods:
+                          items:
+                            type: string
+                          type: array
+                          description: 'The HTTP methods that are allowed. Unset: any.'
+                        paths:
+                          items:
+                            type: string
+                          type: array
+                          description: 'The paths that are allowed. Unset: any.'
                       required:
                       - host
                       - ports
                       type: object
                     type: array
                     description: The egress that the sandbox started with.
+                  credentials:
+                    items:
+                      type: string
+                    type: array
+                    description: The credentials that the sandbox started with.
                   allowedCommands:
                     items:
                       type: string
@@ -6372,6 +6817,16 @@ spec:
                         type: integer
                         format: int64
                       type: array
+                    methods:
+                      items:
+                        type: string
+                      type: array
+                      description: 'The HTTP methods that are allowed. Unset: any.'
+                    paths:
+                      items:
+                        type: string
+                      type: array
+                      description: 'The paths that are allowed. Unset: any.'
                   required:
                   - host
                   - ports
@@ -6382,6 +6837,15 @@ spec:
                 type: boolean
                 description: Whether programs that ignore the proxy can reach those hosts too. False if the pod cannot use
                   low ports.
+              credentials:
+                items:
+                  type: string
+                type: array
+                description: The credentials that user code may use now.
+              proxyCA:
+                type: string
+                description: The certificate, in PEM, that user code trusts for the connections that the gateway decrypts.
+                  Unset if there are none.
               allowedCommands:
                 items:
                   type: string
@@ -6468,6 +6932,17 @@ spec:
                         subject:
                           type: string
                           description: The witness, program, path or object that it is about.
+                        credential:
+                          type: string
+                          description: For a request that the gateway read, the name of the credential that it used or tried
+                            to use.
+                        method:
+                          type: string
+                          description: For such a request, its method.
+                        rule:
+                          type: string
+                          description: For such a request, the rule that allowed it, or the rules that it did not fit. Never
+                            its path.
                         commandDigest:
                           type: string
                           description: For a command, the SHA-256 of its line. Arguments are joined as a shell would quote
@@ -7681,6 +8156,26 @@ rules:
 - apiGroups:
   - ''
   resources:
+  - secrets
+  resourceNames:
+  - witnessbox-proxy-ca
+  verbs:
+  - get
+  - list
+  - watch
+  - update
+- apiGroups:
+  - ''
+  resources:
+  - secrets
+  resourceNames:
+  - witnessbox-conformance
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ''
+  resources:
   - services
   resourceNames:
   - witnessbox-gateway
@@ -8069,6 +8564,8 @@ spec:
           value: '0'
         - name: WITNESSBOX_SOCKET_BUFFER_SIZE
           value: 512Ki
+        - name: WITNESSBOX_CREDENTIAL_SECRETS
+          value: '["witnessbox-conformance"]'
         - name: WITNESSBOX_CLUSTER_RANGES
           value: '[]'
         - name: WITNESSBOX_NO_PROXY

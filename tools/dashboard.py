@@ -173,6 +173,12 @@ def _blocked() -> list[_Panel]:
             "Bps",
             width=8,
         ),
+        _graph(
+            "Credentials used",
+            {"{{credential}}": _per_minute("credential_uses_total", by="credential")},
+            "cpm",
+            width=24,
+        ),
     ]
 
 

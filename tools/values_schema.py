@@ -74,6 +74,7 @@ _BY_KEY: dict[str, Schema] = {
     "quota": _QUANTITIES,
     "replicas": {"type": "integer", "minimum": 0},
     "resources": _closed(requests=_QUANTITIES, limits=_QUANTITIES),
+    "secretNames": {"type": "array", "items": _NAME},
     "serviceAccount": _closed(
         create={"type": "boolean"}, name={"anyOf": [_NAME, {"const": ""}]}, annotations=_TEXT_BY_NAME
     ),

@@ -163,7 +163,7 @@ egress:
   upstreamProxySecret: ""
   # Hosts that are dialled directly all the same, such as `*.corp.example.org`.
   noProxy: []
-  # PEM certificates that sandboxes, and the gateway for its upstream, trust besides the usual ones.
+  # PEM certificates that sandboxes and the gateway trust besides the usual ones.
   caBundle: ""
   # CIDR ranges that no sandbox reaches, whatever its class says.
   deniedRanges: []
@@ -172,6 +172,14 @@ egress:
   clusterRanges: []
   maxConnectionsPerSandbox: 128 # Open at once, through each gateway.
   idleTimeout: 5m # A connection that carries nothing for this long is closed.
+
+# For the credentials of classes, and for egress rules with methods or paths.
+credentials:
+  # The Secrets in the release's namespace that a class's credentials may name. Only the gateways can read them.
+  secretNames: []
+  # A `kubernetes.io/tls` Secret in the release's namespace, with the CA that signs the proxy's certificates.
+  # Default: the gateways make a CA, and replace it every 90 days.
+  caSecret: ""
 
 # Closed AuditRecords are archived in the store, and later pruned from the cluster. Each DoD criterion's latest result,
 # and each open deferral, stays in the cluster.

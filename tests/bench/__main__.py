@@ -7,7 +7,7 @@ import tempfile
 from contextlib import closing, redirect_stdout
 from pathlib import Path
 
-from bench import backlog, chart, commands, costs, crowd, figures, growth, proxy, snapshots, starts, store
+from bench import backlog, chart, commands, costs, credentials, crowd, figures, growth, proxy, snapshots, starts, store
 from cluster import Cluster
 from e2e.support.harness import Tenant
 from e2e.support.people import Person
@@ -17,6 +17,7 @@ PARTS = {
     "burst": starts.burst,
     "commands": commands.commands,
     "proxy": proxy.proxy,
+    "credentials": credentials.credentials,
     "flood": proxy.neighbours,
     "idle": costs.idle,
     "processor": costs.processor_time,

@@ -11,3 +11,5 @@ sandboxes:
   imagePullTimeout: 8s
 audit:
   maxRecordsPerNamespace: 30
+credentials:
+  secretNames: [test-credentials]

@@ -51,12 +51,15 @@ class Release:
         subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
         return folder
 
-    def install(self, cluster: Cluster) -> ChartImages:
-        """Builds the release's images with its own Dockerfile, and puts its chart in place of the installed one."""
+    def images(self, cluster: Cluster) -> ChartImages:
+        """Builds the release's images with its own Dockerfile."""
         source, inputs = self.source(), ("image", "operator", "requirements")
         server, runner = (Image(target, "Dockerfile", inputs, source, self.version) for target in ("server", "runner"))
-        images = ChartImages(cluster.load(server), cluster.load(runner))
-        chart.install(images, source=source)
+        return ChartImages(cluster.load(server), cluster.load(runner))
+
+    def install(self, cluster: Cluster) -> ChartImages:
+        """Puts the release's chart in place of the installed one."""
+        chart.install(images := self.images(cluster), source=self.source())
         return images
 
 

@@ -37,6 +37,10 @@ spec:
             - {name: WITNESSBOX_MAY_LIST_SERVICES, value: {{ empty .Values.namespaces | quote }}}
             - {name: WITNESSBOX_MAX_CONNECTIONS, value: {{ int .Values.gateway.maxConnections | quote }}}
             - {name: WITNESSBOX_SOCKET_BUFFER_SIZE, value: {{ .Values.gateway.socketBufferSize | default "512Ki" | quote }}}
+            - {name: WITNESSBOX_CREDENTIAL_SECRETS, value: {{ include "witnessbox.credentialSecrets" . | quote }}}
+            {{- with (.Values.credentials).caSecret }}
+            - {name: WITNESSBOX_CA_SECRET, value: {{ quote . }}}
+            {{- end }}
             {{- with .Values.egress }}
             - {name: WITNESSBOX_CLUSTER_RANGES, value: {{ .clusterRanges | default list | toJson | quote }}}
             - {name: WITNESSBOX_NO_PROXY, value: {{ toJson .noProxy | quote }}}

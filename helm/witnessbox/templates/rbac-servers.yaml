@@ -158,4 +158,10 @@ metadata:
   {{- include "witnessbox.metadata" . | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [secrets], resourceNames: [witnessbox-key], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [witnessbox-proxy-ca], verbs: [get, list, watch, update]}
+  - apiGroups: [""]
+    resources: [secrets]
+    {{- $credentials := include "witnessbox.credentialSecrets" . | fromJsonArray }}
+    resourceNames: {{ append $credentials (.Values.credentials).caSecret | compact | toJson }}
+    verbs: [list, watch]
   - {apiGroups: [""], resources: [services], resourceNames: [witnessbox-gateway, witnessbox-store], verbs: [get]}

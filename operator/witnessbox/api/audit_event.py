@@ -26,6 +26,12 @@ class AuditEvent(Model):
     """For a connection, TCP or UDP."""
     subject: str | None = None
     """The witness, program, path or object that it is about."""
+    credential: str | None = None
+    """For a request that the gateway read, the name of the credential that it used or tried to use."""
+    method: str | None = None
+    """For such a request, its method."""
+    rule: str | None = None
+    """For such a request, the rule that allowed it, or the rules that it did not fit. Never its path."""
     command_digest: str | None = None
     """For a command, the SHA-256 of its line. Arguments are joined as a shell would quote them."""
     command: str | None = None

@@ -20,7 +20,9 @@ class Requirements(Model):
     commands: Names | None = None
     """Programs that must be on the witness's PATH after the setup steps, and that allowedCommands must allow."""
     env: Names | None = None
-    """Variables that must be set and not empty. Take a credential from a Secret with `optional: true`."""
+    """Variables that must be set and not empty. Take one from a Secret with `optional: true`."""
+    credentials: Names | None = None
+    """Credentials that the sandbox must have. The run then goes on without one that its class or the gateways lack."""
     egress: Names | None = None
     """Hosts that the sandbox's egress must allow, each as HOST or HOST:PORT. No connection is made to check this."""
     resources: Names | None = None

@@ -67,6 +67,8 @@ ADMISSION_POLICY = "witnessbox"
 OPERATOR = LEASE = "witnessbox-operator"
 KEY_SECRET = "witnessbox-key"
 STORE_SERVICE = "witnessbox-store"
+PROXY_CA_SECRET = "witnessbox-proxy-ca"
+CONFORMANCE_SECRET = "witnessbox-conformance"
 SIGNING_SECRET = "witnessbox-signing-key"
 PUBLIC_KEYS_CONFIG_MAP = "witnessbox-public-keys"
 PUBLIC_KEYS_ENTRY = "keys.pem"
@@ -80,3 +82,4 @@ CANARY_PORT = 7007
 CONTROL_PORT = 7008
 STORE_PORT = 7009
 MONITORING_PORT = 9090
+ROTATE_ANNOTATION = f"{GROUP}/rotate"  # On the Secret of the proxy's CA.

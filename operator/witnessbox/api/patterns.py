@@ -13,6 +13,8 @@ GIT_REF = r"^[^-+./\x00-\x20\x7f~^:?*\[\\][^\x00-\x20\x7f~^:?*\[\\]*$"
 GIT_REF_OR_GLOB = r"^[^-+./\x00-\x20\x7f~^:?\[\\][^\x00-\x20\x7f~^:?\[\\]*$"
 BRANCH = r"^[A-Za-z0-9_][-A-Za-z0-9_]*([./][-A-Za-z0-9_]+)*$"
 ADDRESS = r"^([0-9.]+|[0-9a-f:]*:[0-9a-f:]*)$"
+METHOD = r"^[A-Za-z][-A-Za-z_]*$"
+HEADER = r"^[A-Za-z][-A-Za-z0-9_]*$"
 DIGEST = r"^[0-9a-f]{64}$"
 DATE = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}$"
 TIME = r"^[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$"
@@ -33,6 +35,8 @@ IN_WORDS = {
     GIT_REF_OR_GLOB: "a branch or a full ref, with at most one *, such as release/*",
     BRANCH: "a branch's name, such as agent/fix-1",
     ADDRESS: "an IP address, such as 192.0.2.1",
+    METHOD: "an HTTP method, such as GET",
+    HEADER: "the name of an HTTP header, such as X-Api-Key",
     DIGEST: "64 lower-case hexadecimal digits, such as " + "0123456789abcdef" * 4,
     DATE: "a date such as 2030-01-31",
     TIME: "a time such as 2030-01-31T12:00:00Z",

@@ -67,6 +67,7 @@ class Reason(StrEnum):
         Outlook.WAITING,
         "The AuditRecord is refused, or the audit budget is used up.",
     )
+    CREDENTIAL_UNAVAILABLE = "CredentialUnavailable", Outlook.WAITING, "The gateways have no value for a credential."
     WAITING_FOR_UPLOAD = "WaitingForUpload", Outlook.WAITING, "The pod is proven, and its workspace has not arrived."
     WAITING_FOR_SNAPSHOT = "WaitingForSnapshot", Outlook.WAITING, "The snapshot in `fromSnapshot` is still being taken."
 

@@ -49,8 +49,15 @@ _ADVICE = "create a new Sandbox to allow more, or one with allowSurfaceExpansion
 _EGRESS_SHRINKS = (
     f"{_MAY_GROW} || !has(self.egress) || self.egress.all(new, has(oldSelf.egress) && oldSelf.egress.exists(old, "
     "(old.host == new.host || (old.host.startsWith('*') && new.host.endsWith(old.host.substring(1)))) && "
-    f"{_ports('new')}.all(port, port in {_ports('old')})))",
+    f"{_ports('new')}.all(port, port in {_ports('old')}) && "
+    "(!has(old.methods) || (has(new.methods) && new.methods.all(method, method in old.methods))) && "
+    # Comparing the paths would cost more than the API server permits. The operator withholds those that are wider.
+    "(!has(old.paths) || has(new.paths))))",
     f"egress can only shrink; {_ADVICE}",
+)
+_CREDENTIALS_SHRINK = (
+    "!has(self.credentials) || self.credentials.all(new, has(oldSelf.credentials) && new in oldSelf.credentials)",
+    "credentials can only shrink; create a new Sandbox to get another",
 )
 _COMMANDS_SHRINK = (
     f"{_MAY_GROW} || !has(oldSelf.allowedCommands) || (has(self.allowedCommands) && self.allowedCommands.all(new, "
@@ -67,7 +74,11 @@ class SnapshotOnEnd(Model):
 class SandboxSpec(Lifetime, SnapshotChoice, SandboxContents, ClassChoice):
     model_config = ConfigDict(
         json_schema_extra=rules(
-            *map(_unchanged, _IMMUTABLE), _EGRESS_SHRINKS, _COMMANDS_SHRINK, NEEDS_SOURCE_OR_SNAPSHOT
+            *map(_unchanged, _IMMUTABLE),
+            _EGRESS_SHRINKS,
+            _CREDENTIALS_SHRINK,
+            _COMMANDS_SHRINK,
+            NEEDS_SOURCE_OR_SNAPSHOT,
         )
     )
 
@@ -128,7 +139,7 @@ class Sandbox(Model):
 
     metadata: Metadata
     spec: SandboxSpec = Field(default_factory=SandboxSpec)
-    """What to run. Every field is optional, and only ttl, egress, allowedCommands, suspended and idleTimeout can be
-    changed."""
+    """What to run. Every field is optional, and only ttl, egress, credentials, allowedCommands, suspended and
+    idleTimeout can be changed."""
     status: SandboxStatus = Field(default_factory=SandboxStatus)
     """What the operator observed."""

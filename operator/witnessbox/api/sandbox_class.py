@@ -17,6 +17,7 @@ from witnessbox.api.base import (
     keyed_by,
     rules,
 )
+from witnessbox.api.credential import Credential
 from witnessbox.api.patterns import ADDRESS, NAMESPACE
 from witnessbox.api.sandbox_spec import (
     NEEDS_SOURCE,
@@ -171,6 +172,15 @@ class WarmPool(Model):
 
 
 class SandboxClassSpec(Model):
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            (
+                "!has(self.credentials) || has(self.namespaceSelector)",
+                "whoever may use the class may use its credentials; set namespaceSelector, which is {} for everyone",
+            )
+        )
+    )
+
     namespace_selector: LabelSelector | None = None
     """The namespaces that may use the class. Unset: all."""
     defaults: Defaults | None = None
@@ -178,6 +188,8 @@ class SandboxClassSpec(Model):
     whole. command and ttl do not apply to a WitnessRun."""
     limits: Limits | None = None
     """The most that tenants may ask for. The class's own defaults may exceed these limits, except for ttl."""
+    credentials: list[Credential] | None = Field(None, max_length=16, json_schema_extra=keyed_by("name"))
+    """Secrets that the class's sandboxes can use, and cannot read. They need a namespaceSelector. Default: none."""
     required_guards: list[Guard] | None = Field(None, max_length=16)
     """Guards that must hold before user code starts. The others are only reported. Default: network, filesystem,
     privileges, processes and supervisor."""

@@ -17,12 +17,17 @@ from witnessbox.api.base import (
     rules,
     rules_for_new_values,
 )
-from witnessbox.api.patterns import BRANCH, GIT_REF, GIT_REF_OR_GLOB, IMAGE, KEY, VARIABLE, WORDS
+from witnessbox.api.patterns import BRANCH, GIT_REF, GIT_REF_OR_GLOB, IMAGE, KEY, METHOD, OBJECT_NAME, VARIABLE, WORDS
 
 Image = Annotated[str, StringConstraints(max_length=512, pattern=IMAGE)]
 GitRef = Annotated[str, StringConstraints(max_length=253, pattern=GIT_REF)]
 FurtherRef = Annotated[str, StringConstraints(max_length=253, pattern=GIT_REF_OR_GLOB)]
 Port = Annotated[int, Field(ge=1, le=65535), ROUNDED]
+
+Method = Annotated[str, StringConstraints(max_length=32, pattern=METHOD)]
+PathPattern = Annotated[str, StringConstraints(min_length=1, max_length=256)]
+CredentialName = Annotated[str, StringConstraints(max_length=63, pattern=OBJECT_NAME)]
+CredentialNames = Annotated[list[CredentialName], Field(max_length=16)]
 
 DEFAULT_PORTS = [80, 443]
 GIT_URL = r"^https?://[^/@*]+(/[!-~]*)?$"
@@ -44,6 +49,12 @@ class EgressRule(Model):
     port or path."""
     ports: list[Port] | None = Field(None, min_length=1, max_length=16)
     """TCP ports. Default: 80 and 443."""
+    methods: list[Method] | None = Field(None, min_length=1, max_length=8)
+    """The HTTP methods that are allowed, such as GET and HEAD. With methods or paths, the gateway decrypts the
+    connection, and passes nothing but HTTP. Default: any."""
+    paths: list[PathPattern] | None = Field(None, min_length=1, max_length=16)
+    """The paths that are allowed, without a query or escapes, such as /repos/*/pulls or /v1/*. A * stands for one whole
+    segment or, at the end, for all the rest. Default: any."""
 
 
 Egress = Annotated[list[EgressRule], Field(max_length=64)]
@@ -206,6 +217,9 @@ class SandboxContents(Model):
     """PersistentVolumeClaims that are mounted read-only, and not copied. Built-in default: none."""
     egress: Egress | None = None
     """The hosts that user code may reach, through the gateway. Built-in default: none."""
+    credentials: CredentialNames | None = None
+    """Credentials of the class. User code finds a placeholder in each one's variable, and may reach its hosts, where
+    the gateway puts the real value in. Built-in default: none."""
     allowed_commands: AllowedCommands | None = None
     """The commands that may start, each given by its leading words, such as git or python3 -m pytest. It applies to
     witnesses and setup steps too. Built-in default: anything in the image."""

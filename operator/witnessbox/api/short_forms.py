@@ -5,9 +5,15 @@ from typing import Any
 
 
 def egress_rule(text: str) -> dict[str, Any]:
-    """Parses HOST or HOST:PORT. Raises ValueError, with a message for the user, for a URL or a CIDR block."""
+    """Parses HOST[:PORT], or METHODS HOST[:PORT][/PATH]. Raises ValueError, with a message, for a URL or CIDR block."""
+    if request := re.fullmatch(r"(\*|[-A-Za-z_,]+) ([^/ ]*[^/ :])(/.*)?", text):
+        methods = {} if request[1] == "*" else {"methods": request[1].upper().split(",")}
+        return {**egress_rule(request[2]), **methods, **({"paths": [request[3]]} if request[3] else {})}
     if "/" in text:
-        raise ValueError(f"{text} is not a host. Write HOST or HOST:PORT, such as example.org.")
+        raise ValueError(
+            f"{text} is not a host. Write HOST or HOST:PORT, such as example.org. To allow only some requests, put "
+            "their methods first, as in 'GET,HEAD example.org/simple/*'."
+        )
     found = re.fullmatch(r"(\[.*\]|[^:]*):([0-9]{1,5})", text)
     return {"host": found[1], "ports": [int(found[2])]} if found else {"host": text}
 

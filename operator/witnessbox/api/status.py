@@ -88,6 +88,10 @@ class OpenHost(Model):
     """The host or wildcard pattern, normalised."""
     ports: list[Integer]
     """The TCP ports that are open on it."""
+    methods: list[str] | None = None
+    """The HTTP methods that are allowed. Unset: any."""
+    paths: list[str] | None = None
+    """The paths that are allowed. Unset: any."""
 
 
 class WorkspaceCopy(Model):
@@ -155,6 +159,8 @@ class FrozenPlan(Model):
     """The tightest bounds of the namespace's LimitRanges, into which the pod's containers were fitted."""
     egress: list[OpenHost] | None = None
     """The egress that the sandbox started with."""
+    credentials: list[str] | None = None
+    """The credentials that the sandbox started with."""
     allowed_commands: list[str] | None = None
     """The allowedCommands that the sandbox started with."""
     replay: Replay | None = None
@@ -202,6 +208,11 @@ class Status(Model):
     """The hosts that user code may reach now."""
     egress_without_proxy: bool | None = None
     """Whether programs that ignore the proxy can reach those hosts too. False if the pod cannot use low ports."""
+    credentials: list[str] | None = None
+    """The credentials that user code may use now."""
+    proxy_ca: str | None = Field(None, alias="proxyCA")
+    """The certificate, in PEM, that user code trusts for the connections that the gateway decrypts. Unset if there are
+    none."""
     allowed_commands: list[str] | None = None
     """The commands that may start now. Unset: any."""
     workspace: WorkspaceCopy | None = None

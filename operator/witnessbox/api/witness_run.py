@@ -25,6 +25,7 @@ from witnessbox.api.open_values import OpenEnum, known_values
 from witnessbox.api.sandbox_spec import (
     NEEDS_SOURCE_OR_SNAPSHOT,
     ClassChoice,
+    CredentialNames,
     Egress,
     PlainEnvVar,
     Port,
@@ -107,6 +108,9 @@ class SetupStep(Model):
     egress: Egress | None = None
     """Hosts that only this step may reach, in addition to the sandbox's. They are closed before anything else starts.
     Default: none."""
+    credentials: CredentialNames | None = None
+    """Credentials of the class that only this step has, in addition to the sandbox's. Their placeholders are useless
+    afterwards. Default: none."""
     background: bool | None = None
     """Makes the command a server, such as a database, that lives until the last witness has ended. It must stay in the
     foreground. If it exits earlier, the run is ERROR. Default: false."""

@@ -25,6 +25,7 @@ _SHORT_FORMS = {"config_map": "name", "persistent_volume_claim": "claimName", "g
 _LISTS = (
     "volumes",
     "egress",
+    "credentials",
     "allowed_commands",
     "writable_paths",
     "writable_image_paths",
@@ -48,6 +49,7 @@ class CommonFields(TypedDict, total=False):
     resources: Fields | None
     volumes: Sequence[Fields] | None
     egress: Hosts | None
+    credentials: Sequence[str] | None
     allowed_commands: Sequence[str] | None
     files: Mapping[str, str] | None
     config_map: str | Fields | None

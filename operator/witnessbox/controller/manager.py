@@ -186,6 +186,7 @@ class Manager:
                 gateways_known = asyncio.Event()
                 start(self._gateways.follow(self._router.on_gateways, gateways_known.set), self._admission.follow())
                 start(self._keyring.follow(api, settings.namespace, self._on_keys), self._store.follow())
+                start(self._gateways.follow_offer(self._router.wake_all))
                 if settings.is_secondary:
                     start(secondary_install.stop_at_overlap(api))
                 await gateways_known.wait()  # A record that was sealed before that would miss their events.

@@ -12,6 +12,8 @@ from pydantic.alias_generators import to_camel
 from witnessbox.gateway import metrics
 from witnessbox.gateway.address_watch import AddressWatch
 from witnessbox.gateway.control import ControlServer
+from witnessbox.gateway.credentials.keychain import Keychain
+from witnessbox.gateway.credentials.secret_watch import SecretWatch
 from witnessbox.gateway.egress.server import EgressProxy
 from witnessbox.gateway.listeners import ListenSockets, listening
 from witnessbox.gateway.relay import Relay
@@ -37,7 +39,9 @@ async def serve(settings: GatewaySettings, ready: asyncio.Event) -> None:
         # A gateway that may no longer watch would miss new addresses. After a restart it knows that it does not know.
         health.WATCHED.append(broken_watches)
         metrics.MAX_CONNECTIONS.set(settings.connection_limit)
-        proxy, control = EgressProxy(settings, keyring, registry, cluster.addresses), ControlServer(registry, keyring)
+        keychain = Keychain()
+        secret_watch, control = SecretWatch(api, settings, keychain), ControlServer(registry, keyring, keychain)
+        proxy = EgressProxy(settings, keyring, keychain, registry, cluster.addresses)
         relay = Relay(api, keyring, settings.connection_limit, settings.socket_buffer_bytes)
         application = relay.application()
         application.add_routes(StoreProxy(store, keyring).routes())
@@ -47,6 +51,8 @@ async def serve(settings: GatewaySettings, ready: asyncio.Event) -> None:
                 try:
                     async with asyncio.TaskGroup() as tasks:
                         tasks.create_task(keyring.follow(api, settings.namespace))
+                        tasks.create_task(secret_watch.follow())
+                        await secret_watch.has_read_all.wait()
                         tasks.create_task(cluster.follow(ready.set, registry.close_forbidden_connections))
                 finally:
                     ready.clear()

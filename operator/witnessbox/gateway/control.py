@@ -4,10 +4,11 @@ import asyncio
 import logging
 from contextlib import suppress
 
+from witnessbox.gateway.credentials.keychain import Keychain
 from witnessbox.gateway.sandbox_registry import SandboxRegistry
 from witnessbox.serving.keys import Keyring
 from witnessbox.wire.messages.core import Cause, Done, Failed, Failure, Message, Role, Unknown
-from witnessbox.wire.messages.gateway import AwaitEvents, Collect, Grant, Release
+from witnessbox.wire.messages.gateway import AwaitEvents, AwaitOffer, Collect, Grant, Release
 from witnessbox.wire.transport.capabilities import unsupported
 from witnessbox.wire.transport.channel import Channel
 from witnessbox.wire.transport.handshake import HANDSHAKE_SECONDS, admit_by_any, keep_alive
@@ -16,9 +17,10 @@ log = logging.getLogger(__name__)
 
 
 class ControlServer:
-    def __init__(self, registry: SandboxRegistry, keyring: Keyring) -> None:
+    def __init__(self, registry: SandboxRegistry, keyring: Keyring, keychain: Keychain) -> None:
         self._registry = registry
         self._keyring = keyring
+        self._keychain = keychain
 
     async def handle(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
@@ -49,6 +51,8 @@ class ControlServer:
                 self._registry.release(sandbox_id)
             case Role.OPERATOR, AwaitEvents(sandbox_id):
                 await self._await_events(sandbox_id, reader)
+            case Role.OPERATOR, AwaitOffer(known, seconds):
+                return await self._keychain.next_offer(known, seconds)
             case _, Unknown(capability):
                 raise unsupported(capability, is_gateway=True)
             case _:

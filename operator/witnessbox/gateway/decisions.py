@@ -4,12 +4,14 @@ from enum import StrEnum
 from http import HTTPStatus
 
 from witnessbox.wire.messages.core import Action
+from witnessbox.wire.shared.event_buffer import RequestFacts
 
 
 class Decision(StrEnum):
     """Why a request was allowed or blocked. The value is the reason in its audit event."""
 
     RULE_MATCHED = "RuleMatched"
+    CREDENTIAL_USED = "CredentialUsed"
     ECHO = "Echo"
     OWN_SERVER = "OwnServer"
     NAME_NOT_RESOLVED = "NameNotResolved"
@@ -17,6 +19,11 @@ class Decision(StrEnum):
 
     HOST_NOT_ALLOWED = "HostNotAllowed"
     PORT_NOT_ALLOWED = "PortNotAllowed"
+    REQUEST_NOT_ALLOWED = "RequestNotAllowed"
+    HOST_HEADER_MISMATCH = "HostHeaderMismatch"
+    CERTIFICATE_NOT_TRUSTED = "CertificateNotTrusted"
+    CREDENTIAL_UNAVAILABLE = "CredentialUnavailable"
+    ANSWER_UNREADABLE = "AnswerUnreadable"
     ADDRESS_NOT_ALLOWED = "AddressNotAllowed"
     ADDRESS_UNKNOWN = "AddressUnknown"
     CLUSTER_ADDRESSES_UNKNOWN = "ClusterAddressesUnknown"
@@ -42,11 +49,21 @@ class Decision(StrEnum):
 
 
 # A request to an allowed host that is down counts as ALLOWED, because the proxy did not block it.
-_ALLOWED = {Decision.RULE_MATCHED, Decision.ECHO, Decision.OWN_SERVER, Decision.NAME_NOT_RESOLVED, Decision.UNREACHABLE}
+_ALLOWED = {
+    Decision.RULE_MATCHED,
+    Decision.CREDENTIAL_USED,
+    Decision.ECHO,
+    Decision.OWN_SERVER,
+    Decision.NAME_NOT_RESOLVED,
+    Decision.UNREACHABLE,
+}
 _STATUS = {
     Decision.NAME_NOT_RESOLVED: HTTPStatus.BAD_GATEWAY,
     Decision.UNREACHABLE: HTTPStatus.BAD_GATEWAY,
     Decision.UPSTREAM_REFUSED: HTTPStatus.BAD_GATEWAY,
+    Decision.CERTIFICATE_NOT_TRUSTED: HTTPStatus.BAD_GATEWAY,
+    Decision.ANSWER_UNREADABLE: HTTPStatus.BAD_GATEWAY,
+    Decision.CREDENTIAL_UNAVAILABLE: HTTPStatus.SERVICE_UNAVAILABLE,
     Decision.NO_CREDENTIAL: HTTPStatus.PROXY_AUTHENTICATION_REQUIRED,
     Decision.UNKNOWN_SANDBOX: HTTPStatus.SERVICE_UNAVAILABLE,
     Decision.CLUSTER_ADDRESSES_UNKNOWN: HTTPStatus.SERVICE_UNAVAILABLE,
@@ -62,10 +79,13 @@ _STATUS = {
 class Refusal(Exception):
     """The proxy will not or cannot serve a request. The message goes to the client, and is never logged."""
 
-    def __init__(self, decision: Decision, message: str = "", *, subject: str | None = None) -> None:
+    def __init__(
+        self, decision: Decision, message: str = "", *, subject: str | None = None, request: RequestFacts | None = None
+    ) -> None:
         super().__init__(message)
         self.decision = decision
         self.subject = subject
+        self.request = request
 
     def response(self) -> bytes:
         return response(_STATUS.get(self.decision, HTTPStatus.FORBIDDEN), f"{self} ({self.decision})")

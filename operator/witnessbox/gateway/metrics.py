@@ -17,6 +17,8 @@ BYTES = TenantCounter(
     ["direction"],
     [["sent"], ["received"]],
 )
+CREDENTIAL_USES = TenantCounter("witnessbox_credential_uses", "Requests that got a credential's value.", ["credential"])
+CA_EXPIRY = Gauge("witnessbox_proxy_ca_expiry_timestamp_seconds", "When the proxy's CA expires, or 0 without one.")
 CONNECTIONS = Gauge("witnessbox_egress_connections", "Allowed connections that are open or being dialled.")
 RELAY_CONNECTIONS = Gauge(
     "witnessbox_relay_connections", "Clients' connections to pods that are open or being dialled."

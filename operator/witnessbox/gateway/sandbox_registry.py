@@ -12,8 +12,8 @@ from witnessbox.gateway.resolver import LOOKUPS_PER_SANDBOX
 from witnessbox.policy.network.addresses import networks
 from witnessbox.policy.network.range_set import Network
 from witnessbox.serving.audit_log import print_event
-from witnessbox.wire.messages.core import Cause, Failed, Rule
-from witnessbox.wire.messages.gateway import Batch, Collect, Grant
+from witnessbox.wire.messages.core import Cause, Failed, ProxyScope, Rule
+from witnessbox.wire.messages.gateway import Batch, Collect, Grant, Injection
 from witnessbox.wire.shared.event_buffer import EventBuffer, event_json
 
 # How long an entry that is never released outlives its deadline, so that an operator that was down can get its events.
@@ -43,7 +43,9 @@ class SandboxEntry:
         self.connections: set[Revocable] = set()
         self.lookup_slots = asyncio.Semaphore(LOOKUPS_PER_SANDBOX)
         self.canary_bytes = 0
+        self.proxy_ca = ""
         self._rules: dict[str, list[Rule]] = {}
+        self._injections: list[Injection] = []
         self._deadline = math.inf  # By the event loop's clock.
         self._has_expired = False
         self._on_abandoned = on_abandoned
@@ -51,13 +53,19 @@ class SandboxEntry:
         self._eviction: asyncio.TimerHandle | None = None
 
     def rules(self, scope: str) -> list[Rule]:
-        return self._rules.get(scope, [])
+        """The rules of the scope, with those of its credentials."""
+        return [*self._rules.get(scope, ()), *(rule for each in self.injections(scope) for rule in each.rules)]
+
+    def injections(self, scope: str) -> list[Injection]:
+        return self._injections if scope == ProxyScope.SANDBOX else []
 
     def apply(self, grant: Grant) -> None:
         """Replaces the rules, and closes the connections that they forbid. After the deadline, no rule is accepted."""
         self.private_ranges, self.address = networks(grant.private_ranges), grant.address
         self._shorten_deadline(max(grant.seconds_left, 0))
-        self._set_rules({} if self._has_expired else grant.rules)
+        self.proxy_ca = grant.proxy_ca
+        self._rules, self._injections = ({}, []) if self._has_expired else (grant.rules, grant.injections)
+        self.close_forbidden_connections()
 
     def close_forbidden_connections(self) -> None:
         for connection in list(self.connections):
@@ -65,7 +73,7 @@ class SandboxEntry:
 
     def seal(self) -> None:
         """Ends all egress for good, so that the events recorded so far are the last."""
-        self._rules = {}
+        self._rules, self._injections = {}, []
         for connection in list(self.connections):
             connection.close()
         self.events.seal()
@@ -87,11 +95,7 @@ class SandboxEntry:
             self._eviction = loop.call_later(seconds_left + KEEP_SECONDS, self._on_abandoned)
 
     def _expire(self) -> None:
-        self._has_expired = True
-        self._set_rules({})
-
-    def _set_rules(self, rules: dict[str, list[Rule]]) -> None:
-        self._rules = rules
+        self._has_expired, self._rules, self._injections = True, {}, []
         self.close_forbidden_connections()
 
 

@@ -37,6 +37,8 @@ class GatewaySettings(ServerSettings):
     upstream_password: SecretStr = SecretStr("")
     no_proxy: tuple[Annotated[str, AfterValidator(normalise_pattern)], ...] = ()
     ca_file: Path | None = None
+    credential_secrets: tuple[str, ...] = ()
+    ca_secret: str = ""  # Empty means that the gateways make the proxy's CA.
     denied_ranges: tuple[IPvAnyNetwork, ...] = ()
     cluster_ranges: tuple[IPvAnyNetwork, ...] = ()
     may_list_services: bool = True

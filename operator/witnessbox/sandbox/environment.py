@@ -2,22 +2,13 @@
 
 import os
 
-from witnessbox.sandbox.directories import remove
+from witnessbox.sandbox.trust import trust
 from witnessbox.wire.messages.core import Cause, Failed, Proxy, Start
 from witnessbox.wire.shared.pod_layout import POD_UID_VARIABLE, SCRATCH, USAGE_PORT, USER
 
 _MAX_VALUE_BYTES = 128 * 1024 - 512  # The kernel's limit for one variable, less room for its name.
 # The proxy passes back what a client sends it in spite of these. Never add [::1], on which httpx crashes.
 _LOOPBACK = "localhost,127.0.0.1,::1,.localhost,0.0.0.0,127.0.0.0/8"
-_SYSTEM_BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem")
-_CA_VARIABLES = (
-    "SSL_CERT_FILE",
-    "CURL_CA_BUNDLE",
-    "GIT_SSL_CAINFO",
-    "PIP_CERT",
-    "REQUESTS_CA_BUNDLE",
-    "NODE_EXTRA_CA_CERTS",
-)
 
 
 def proxy_environment(proxy: Proxy, folder: str, no_proxy: str) -> dict[str, str]:
@@ -26,14 +17,7 @@ def proxy_environment(proxy: Proxy, folder: str, no_proxy: str) -> dict[str, str
     env |= {name.upper(): value for name, value in env.items()}
     env["GIT_HTTP_PROXY_AUTHMETHOD"] = "basic"  # Otherwise git first tries without the credential, which is logged.
     env["NODE_USE_ENV_PROXY"] = "1"
-    if proxy.ca_bundle:
-        # These variables replace the image's CA bundle, so the new file must include that bundle.
-        system = next(filter(os.path.isfile, _SYSTEM_BUNDLES), os.devnull)
-        remove(path := f"{folder}/.ca-bundle.pem")  # In a snapshot, user code may have left a link there.
-        with open(system, "rb") as known, open(path, "xb") as bundle:
-            bundle.write(known.read() + b"\n" + proxy.ca_bundle.encode())
-        env |= dict.fromkeys(_CA_VARIABLES, path)
-    return env
+    return env | (trust(proxy.ca_bundle, folder) if proxy.ca_bundle else {})
 
 
 def image_path() -> str:

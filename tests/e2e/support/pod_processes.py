@@ -1,6 +1,9 @@
 """Reaches a sandbox pod from the machine: measures its processes, or changes its network as a plugin would."""
 
+import os
+import stat
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -21,6 +24,25 @@ def set_ephemeral_ports(pod, first, last):
 
 def processor_seconds(pod):
     return sum(int((each / "schedstat").read_text().split()[0]) for each in _processes(pod)) / 1e9
+
+
+def memory(pod):
+    """Yields each region of memory that a process of the pod can read."""
+    for process in _processes(pod):
+        with open(process / "mem", "rb", buffering=0) as content:
+            for span, rights, *_ in map(str.split, (process / "maps").read_text().splitlines()):
+                start, end = (int(each, 16) for each in span.split("-"))
+                with suppress(OSError, OverflowError):  # The kernel's own pages.
+                    yield os.pread(content.fileno(), end - start, start) if "r" in rights else b""
+
+
+def files(pod):
+    """Yields the content of each file that one of the pod's containers can see."""
+    for process in {(each / "ns/mnt").readlink(): each for each in _processes(pod)}.values():
+        for folder, inner, names in os.walk(root := f"{process}/root/"):
+            inner[:] = [each for each in inner if folder != root or each not in ("proc", "sys")]
+            paths = (Path(folder, name) for name in names)
+            yield from (each.read_bytes() for each in paths if stat.S_ISREG(each.lstat().st_mode))
 
 
 def _run_in(pod, script):

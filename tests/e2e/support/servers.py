@@ -111,12 +111,15 @@ class Server:
         finally:
             self._restart_with(containers=[usual])
 
-    @contextmanager
     def with_command(self, command):
+        return self.with_container(command=command)
+
+    @contextmanager
+    def with_container(self, **fields):
         (container,) = self.system.get("Deployment", f"witnessbox-{self.component}")["spec"]["template"]["spec"][
             "containers"
         ]
-        self._restart_with(containers=[{**container, "command": command}])
+        self._restart_with(containers=[{**container, **fields}])
         try:
             yield
         finally:

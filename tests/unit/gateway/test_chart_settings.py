@@ -31,3 +31,14 @@ def test_values_that_lack_them_get_the_defaults(monkeypatch):
 def test_an_installation_for_some_namespaces_reads_no_other_namespaces_services(monkeypatch, values, may):
     settings, readable = install(monkeypatch, *values)
     assert settings.may_list_services is ("services" in readable) is may
+
+
+def test_the_gateway_may_read_the_listed_secrets_and_no_list_of_all(monkeypatch):
+    values = ("credentials.secretNames={tokens}", "credentials.caSecret=ours")
+    settings, _ = install(monkeypatch, *values)
+    (role,) = (
+        each for each in rendered(*values) if (each["kind"], each["metadata"]["name"]) == ("Role", "witnessbox-gateway")
+    )
+    named = {name for rule in role["rules"] if rule["resources"] == ["secrets"] for name in rule["resourceNames"]}
+    assert (settings.credential_secrets, settings.ca_secret) == (("tokens", "witnessbox-conformance"), "ours")
+    assert named == {"tokens", "ours", "witnessbox-conformance", "witnessbox-key", "witnessbox-proxy-ca"}

@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 import uvloop
 
 from witnessbox.gateway.control import ControlServer
+from witnessbox.gateway.credentials.keychain import Keychain
 from witnessbox.gateway.egress.server import EgressProxy
 from witnessbox.gateway.listeners import ListenSockets, listening
 from witnessbox.gateway.sandbox_registry import SandboxRegistry
@@ -90,16 +91,20 @@ class Rig:
         self._loop, self._task = asyncio.get_running_loop(), asyncio.current_task()
         self._loop.set_exception_handler(lambda _, context: self.errors.append(context))
         registry = self.registry = SandboxRegistry(SOURCE)
+        self.keychain = Keychain()
         self.proxy = EgressProxy(
             self._settings,
             Keyring([KEYS]),
+            self.keychain,
             registry,
             ClusterAddresses(),
             self._look_up,
             lambda address, *_: address == GOOD,
         )
         with suppress(asyncio.CancelledError):
-            async with listening(sockets, registry, self.proxy, ControlServer(registry, Keyring([KEYS]))):
+            async with listening(
+                sockets, registry, self.proxy, ControlServer(registry, Keyring([KEYS]), self.keychain)
+            ):
                 self._ready.set()
                 await asyncio.Future()
 
@@ -154,6 +159,9 @@ class Rig:
 
     def connect(self, listener="proxy", source=GOOD):
         return self._stack.enter_context(socket.create_connection(self.addresses[listener], TIMEOUT, (source, 0)))
+
+    def keep(self, connection):
+        return self._stack.enter_context(connection)
 
     def accept(self):
         connection = self._stack.enter_context(self.server.accept()[0])

@@ -534,6 +534,17 @@ spec:
                     subject:
                       type: string
                       description: The witness, program, path or object that it is about.
+                    credential:
+                      type: string
+                      description: For a request that the gateway read, the name of the credential that it used or tried to
+                        use.
+                    method:
+                      type: string
+                      description: For such a request, its method.
+                    rule:
+                      type: string
+                      description: For such a request, the rule that allowed it, or the rules that it did not fit. Never its
+                        path.
                     commandDigest:
                       type: string
                       description: For a command, the SHA-256 of its line. Arguments are joined as a shell would quote them.

@@ -397,6 +397,28 @@ spec:
                           minItems: 1
                           type: array
                           description: 'TCP ports. Default: 80 and 443. Allowed: 1 to 16 items, each 1 to 65,535.'
+                        methods:
+                          items:
+                            maxLength: 32
+                            pattern: ^[A-Za-z][-A-Za-z_]*$
+                            type: string
+                          maxItems: 8
+                          minItems: 1
+                          type: array
+                          description: 'The HTTP methods that are allowed, such as GET and HEAD. With methods or paths, the
+                            gateway decrypts the connection, and passes nothing but HTTP. Default: any. Allowed: 1 to 8 items,
+                            each at most 32 characters.'
+                        paths:
+                          items:
+                            maxLength: 256
+                            minLength: 1
+                            type: string
+                          maxItems: 16
+                          minItems: 1
+                          type: array
+                          description: 'The paths that are allowed, without a query or escapes, such as /repos/*/pulls or
+                            /v1/*. A * stands for one whole segment or, at the end, for all the rest. Default: any. Allowed:
+                            1 to 16 items, each 1 to 256 characters.'
                       required:
                       - host
                       type: object
@@ -404,6 +426,16 @@ spec:
                     type: array
                     description: 'The hosts that user code may reach, through the gateway. Built-in default: none. Allowed:
                       at most 64 items.'
+                  credentials:
+                    items:
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      type: string
+                    maxItems: 16
+                    type: array
+                    description: 'Credentials of the class. User code finds a placeholder in each one''s variable, and may
+                      reach its hosts, where the gateway puts the real value in. Built-in default: none. Allowed: at most
+                      16 items, each at most 63 characters.'
                   allowedCommands:
                     items:
                       maxLength: 256
@@ -533,6 +565,28 @@ spec:
                           minItems: 1
                           type: array
                           description: 'TCP ports. Default: 80 and 443. Allowed: 1 to 16 items, each 1 to 65,535.'
+                        methods:
+                          items:
+                            maxLength: 32
+                            pattern: ^[A-Za-z][-A-Za-z_]*$
+                            type: string
+                          maxItems: 8
+                          minItems: 1
+                          type: array
+                          description: 'The HTTP methods that are allowed, such as GET and HEAD. With methods or paths, the
+                            gateway decrypts the connection, and passes nothing but HTTP. Default: any. Allowed: 1 to 8 items,
+                            each at most 32 characters.'
+                        paths:
+                          items:
+                            maxLength: 256
+                            minLength: 1
+                            type: string
+                          maxItems: 16
+                          minItems: 1
+                          type: array
+                          description: 'The paths that are allowed, without a query or escapes, such as /repos/*/pulls or
+                            /v1/*. A * stands for one whole segment or, at the end, for all the rest. Default: any. Allowed:
+                            1 to 16 items, each 1 to 256 characters.'
                       required:
                       - host
                       type: object
@@ -562,6 +616,119 @@ spec:
                 type: object
                 description: The most that tenants may ask for. The class's own defaults may exceed these limits, except for
                   ttl.
+              credentials:
+                items:
+                  properties:
+                    name:
+                      description: 'The name by which a sandbox or a setup step asks for it. Unique in the list. Allowed:
+                        at most 63 characters.'
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      type: string
+                    secretKeyRef:
+                      properties:
+                        name:
+                          description: 'Name of a Secret in the release''s namespace. The chart''s credentials.secretNames
+                            must list it. Allowed: at most 253 characters.'
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                        key:
+                          description: 'The key that holds the value, which is from 8 to 8,192 printable ASCII characters.
+                            Allowed: at most 253 characters.'
+                          maxLength: 253
+                          pattern: ^[-._A-Za-z0-9]+$
+                          type: string
+                      required:
+                      - name
+                      - key
+                      type: object
+                      description: Where the gateways read the value.
+                    env:
+                      description: 'The variable in which user code finds the placeholder. Allowed: at most 253 characters.'
+                      maxLength: 253
+                      pattern: ^[A-Za-z_][-.A-Za-z0-9_]*$
+                      type: string
+                    hosts:
+                      description: 'The requests that get the value. A sandbox that has the credential may make them. Allowed:
+                        1 to 16 items.'
+                      items:
+                        properties:
+                          host:
+                            description: 'A host name or an IP address, without a wildcard. It need not be in limits.egress.
+                              Allowed: 1 to 253 characters.'
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          ports:
+                            items:
+                              maximum: 65535
+                              minimum: 1
+                              type: integer
+                              format: int64
+                            maxItems: 16
+                            minItems: 1
+                            type: array
+                            description: 'TCP ports. Default: 443, and with allowPlainHTTP also 80. Allowed: 1 to 16 items,
+                              each 1 to 65,535.'
+                          methods:
+                            items:
+                              maxLength: 32
+                              pattern: ^[A-Za-z][-A-Za-z_]*$
+                              type: string
+                            maxItems: 8
+                            minItems: 1
+                            type: array
+                            description: 'The HTTP methods that are allowed, such as GET and HEAD. With methods or paths,
+                              the gateway decrypts the connection, and passes nothing but HTTP. Default: any. Allowed: 1 to
+                              8 items, each at most 32 characters.'
+                          paths:
+                            items:
+                              maxLength: 256
+                              minLength: 1
+                              type: string
+                            maxItems: 16
+                            minItems: 1
+                            type: array
+                            description: 'The paths that are allowed, without a query or escapes, such as /repos/*/pulls or
+                              /v1/*. A * stands for one whole segment or, at the end, for all the rest. Default: any. Allowed:
+                              1 to 16 items, each 1 to 256 characters.'
+                          allowPlainHTTP:
+                            type: boolean
+                            description: 'Lets the value travel to this host unencrypted. Default: false.'
+                        required:
+                        - host
+                        type: object
+                        x-kubernetes-validations:
+                        - message: a credential's host cannot have a wildcard; list each
+                          rule: '!self.host.contains(''*'')'
+                      maxItems: 16
+                      minItems: 1
+                      type: array
+                    header:
+                      maxLength: 64
+                      pattern: ^[A-Za-z][-A-Za-z0-9_]*$
+                      type: string
+                      description: 'The one header in which the placeholder is replaced, also inside Basic authentication.
+                        Default: Authorization. Allowed: at most 64 characters.'
+                    caBundle:
+                      maxLength: 16384
+                      type: string
+                      description: 'PEM certificates against which its hosts are verified, in place of the usual ones. Default:
+                        the public authorities and the chart''s egress.caBundle. Allowed: at most 16,384 characters.'
+                  required:
+                  - name
+                  - secretKeyRef
+                  - env
+                  - hosts
+                  type: object
+                maxItems: 16
+                type: array
+                description: 'Secrets that the class''s sandboxes can use, and cannot read. They need a namespaceSelector.
+                  Default: none. Allowed: at most 16 items.'
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               requiredGuards:
                 items:
                   enum:
@@ -889,6 +1056,9 @@ spec:
                 description: 'Pools of pods that are kept started and proven, with the image and resources of `defaults`.
                   Default: none. Allowed: at most 256 items.'
             type: object
+            x-kubernetes-validations:
+            - message: whoever may use the class may use its credentials; set namespaceSelector, which is {} for everyone
+              rule: '!has(self.credentials) || has(self.namespaceSelector)'
             description: The defaults and limits. A change applies only to sandboxes that start afterwards.
             default: {}
         type: object

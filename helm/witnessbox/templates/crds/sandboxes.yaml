@@ -384,6 +384,28 @@ spec:
                       minItems: 1
                       type: array
                       description: 'TCP ports. Default: 80 and 443. Allowed: 1 to 16 items, each 1 to 65,535.'
+                    methods:
+                      items:
+                        maxLength: 32
+                        pattern: ^[A-Za-z][-A-Za-z_]*$
+                        type: string
+                      maxItems: 8
+                      minItems: 1
+                      type: array
+                      description: 'The HTTP methods that are allowed, such as GET and HEAD. With methods or paths, the gateway
+                        decrypts the connection, and passes nothing but HTTP. Default: any. Allowed: 1 to 8 items, each at
+                        most 32 characters.'
+                    paths:
+                      items:
+                        maxLength: 256
+                        minLength: 1
+                        type: string
+                      maxItems: 16
+                      minItems: 1
+                      type: array
+                      description: 'The paths that are allowed, without a query or escapes, such as /repos/*/pulls or /v1/*.
+                        A * stands for one whole segment or, at the end, for all the rest. Default: any. Allowed: 1 to 16
+                        items, each 1 to 256 characters.'
                   required:
                   - host
                   type: object
@@ -391,6 +413,16 @@ spec:
                 type: array
                 description: 'The hosts that user code may reach, through the gateway. Built-in default: none. Allowed: at
                   most 64 items.'
+              credentials:
+                items:
+                  maxLength: 63
+                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                  type: string
+                maxItems: 16
+                type: array
+                description: 'Credentials of the class. User code finds a placeholder in each one''s variable, and may reach
+                  its hosts, where the gateway puts the real value in. Built-in default: none. Allowed: at most 16 items,
+                  each at most 63 characters.'
               allowedCommands:
                 items:
                   maxLength: 256
@@ -492,7 +524,10 @@ spec:
               rule: '(has(oldSelf.allowSurfaceExpansion) && oldSelf.allowSurfaceExpansion) || !has(self.egress) || self.egress.all(new,
                 has(oldSelf.egress) && oldSelf.egress.exists(old, (old.host == new.host || (old.host.startsWith(''*'') &&
                 new.host.endsWith(old.host.substring(1)))) && (has(new.ports) ? new.ports : [80, 443]).all(port, port in (has(old.ports)
-                ? old.ports : [80, 443]))))'
+                ? old.ports : [80, 443])) && (!has(old.methods) || (has(new.methods) && new.methods.all(method, method in
+                old.methods))) && (!has(old.paths) || has(new.paths))))'
+            - message: credentials can only shrink; create a new Sandbox to get another
+              rule: '!has(self.credentials) || self.credentials.all(new, has(oldSelf.credentials) && new in oldSelf.credentials)'
             - message: allowedCommands can only shrink, and cannot be removed; create a new Sandbox to allow more, or one
                 with allowSurfaceExpansion
               rule: (has(oldSelf.allowSurfaceExpansion) && oldSelf.allowSurfaceExpansion) || !has(oldSelf.allowedCommands)
@@ -501,8 +536,8 @@ spec:
             - message: in workspace, set exactly one of files, configMap, persistentVolumeClaim, git, upload
               rule: has(self.fromSnapshot) || !has(self.workspace) || !(!has(self.workspace.files) && !has(self.workspace.configMap)
                 && !has(self.workspace.persistentVolumeClaim) && !has(self.workspace.git) && !has(self.workspace.upload))
-            description: What to run. Every field is optional, and only ttl, egress, allowedCommands, suspended and idleTimeout
-              can be changed.
+            description: What to run. Every field is optional, and only ttl, egress, credentials, allowedCommands, suspended
+              and idleTimeout can be changed.
             default: {}
           status:
             properties:
@@ -747,12 +782,27 @@ spec:
                             type: integer
                             format: int64
                           type: array
+                        methods:
+                          items:
+                            type: string
+                          type: array
+                          description: 'The HTTP methods that are allowed. Unset: any.'
+                        paths:
+                          items:
+                            type: string
+                          type: array
+                          description: 'The paths that are allowed. Unset: any.'
                       required:
                       - host
                       - ports
                       type: object
                     type: array
                     description: The egress that the sandbox started with.
+                  credentials:
+                    items:
+                      type: string
+                    type: array
+                    description: The credentials that the sandbox started with.
                   allowedCommands:
                     items:
                       type: string
@@ -907,6 +957,16 @@ spec:
                         type: integer
                         format: int64
                       type: array
+                    methods:
+                      items:
+                        type: string
+                      type: array
+                      description: 'The HTTP methods that are allowed. Unset: any.'
+                    paths:
+                      items:
+                        type: string
+                      type: array
+                      description: 'The paths that are allowed. Unset: any.'
                   required:
                   - host
                   - ports
@@ -917,6 +977,15 @@ spec:
                 type: boolean
                 description: Whether programs that ignore the proxy can reach those hosts too. False if the pod cannot use
                   low ports.
+              credentials:
+                items:
+                  type: string
+                type: array
+                description: The credentials that user code may use now.
+              proxyCA:
+                type: string
+                description: The certificate, in PEM, that user code trusts for the connections that the gateway decrypts.
+                  Unset if there are none.
               allowedCommands:
                 items:
                   type: string
@@ -1003,6 +1072,17 @@ spec:
                         subject:
                           type: string
                           description: The witness, program, path or object that it is about.
+                        credential:
+                          type: string
+                          description: For a request that the gateway read, the name of the credential that it used or tried
+                            to use.
+                        method:
+                          type: string
+                          description: For such a request, its method.
+                        rule:
+                          type: string
+                          description: For such a request, the rule that allowed it, or the rules that it did not fit. Never
+                            its path.
                         commandDigest:
                           type: string
                           description: For a command, the SHA-256 of its line. Arguments are joined as a shell would quote

@@ -391,6 +391,28 @@ spec:
                           minItems: 1
                           type: array
                           description: 'TCP ports. Default: 80 and 443. Allowed: 1 to 16 items, each 1 to 65,535.'
+                        methods:
+                          items:
+                            maxLength: 32
+                            pattern: ^[A-Za-z][-A-Za-z_]*$
+                            type: string
+                          maxItems: 8
+                          minItems: 1
+                          type: array
+                          description: 'The HTTP methods that are allowed, such as GET and HEAD. With methods or paths, the
+                            gateway decrypts the connection, and passes nothing but HTTP. Default: any. Allowed: 1 to 8 items,
+                            each at most 32 characters.'
+                        paths:
+                          items:
+                            maxLength: 256
+                            minLength: 1
+                            type: string
+                          maxItems: 16
+                          minItems: 1
+                          type: array
+                          description: 'The paths that are allowed, without a query or escapes, such as /repos/*/pulls or
+                            /v1/*. A * stands for one whole segment or, at the end, for all the rest. Default: any. Allowed:
+                            1 to 16 items, each 1 to 256 characters.'
                       required:
                       - host
                       type: object
@@ -398,6 +420,16 @@ spec:
                     type: array
                     description: 'The hosts that user code may reach, through the gateway. Built-in default: none. Allowed:
                       at most 64 items.'
+                  credentials:
+                    items:
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      type: string
+                    maxItems: 16
+                    type: array
+                    description: 'Credentials of the class. User code finds a placeholder in each one''s variable, and may
+                      reach its hosts, where the gateway puts the real value in. Built-in default: none. Allowed: at most
+                      16 items, each at most 63 characters.'
                   allowedCommands:
                     items:
                       maxLength: 256
@@ -467,6 +499,28 @@ spec:
                             minItems: 1
                             type: array
                             description: 'TCP ports. Default: 80 and 443. Allowed: 1 to 16 items, each 1 to 65,535.'
+                          methods:
+                            items:
+                              maxLength: 32
+                              pattern: ^[A-Za-z][-A-Za-z_]*$
+                              type: string
+                            maxItems: 8
+                            minItems: 1
+                            type: array
+                            description: 'The HTTP methods that are allowed, such as GET and HEAD. With methods or paths,
+                              the gateway decrypts the connection, and passes nothing but HTTP. Default: any. Allowed: 1 to
+                              8 items, each at most 32 characters.'
+                          paths:
+                            items:
+                              maxLength: 256
+                              minLength: 1
+                              type: string
+                            maxItems: 16
+                            minItems: 1
+                            type: array
+                            description: 'The paths that are allowed, without a query or escapes, such as /repos/*/pulls or
+                              /v1/*. A * stands for one whole segment or, at the end, for all the rest. Default: any. Allowed:
+                              1 to 16 items, each 1 to 256 characters.'
                         required:
                         - host
                         type: object
@@ -474,6 +528,15 @@ spec:
                       type: array
                       description: 'Hosts that only this step may reach, in addition to the sandbox''s. They are closed before
                         anything else starts. Default: none. Allowed: at most 64 items.'
+                    credentials:
+                      items:
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                      maxItems: 16
+                      type: array
+                      description: 'Credentials of the class that only this step has, in addition to the sandbox''s. Their
+                        placeholders are useless afterwards. Default: none. Allowed: at most 16 items, each at most 63 characters.'
                     background:
                       type: boolean
                       description: 'Makes the command a server, such as a database, that lives until the last witness has
@@ -645,8 +708,17 @@ spec:
                             type: string
                           maxItems: 16
                           type: array
-                          description: 'Variables that must be set and not empty. Take a credential from a Secret with `optional:
-                            true`. Allowed: at most 16 items, each 1 to 253 characters.'
+                          description: 'Variables that must be set and not empty. Take one from a Secret with `optional: true`.
+                            Allowed: at most 16 items, each 1 to 253 characters.'
+                        credentials:
+                          items:
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          maxItems: 16
+                          type: array
+                          description: 'Credentials that the sandbox must have. The run then goes on without one that its
+                            class or the gateways lack. Allowed: at most 16 items, each 1 to 253 characters.'
                         egress:
                           items:
                             maxLength: 253
@@ -1101,12 +1173,27 @@ spec:
                             type: integer
                             format: int64
                           type: array
+                        methods:
+                          items:
+                            type: string
+                          type: array
+                          description: 'The HTTP methods that are allowed. Unset: any.'
+                        paths:
+                          items:
+                            type: string
+                          type: array
+                          description: 'The paths that are allowed. Unset: any.'
                       required:
                       - host
                       - ports
                       type: object
                     type: array
                     description: The egress that the sandbox started with.
+                  credentials:
+                    items:
+                      type: string
+                    type: array
+                    description: The credentials that the sandbox started with.
                   allowedCommands:
                     items:
                       type: string
@@ -1261,6 +1348,16 @@ spec:
                         type: integer
                         format: int64
                       type: array
+                    methods:
+                      items:
+                        type: string
+                      type: array
+                      description: 'The HTTP methods that are allowed. Unset: any.'
+                    paths:
+                      items:
+                        type: string
+                      type: array
+                      description: 'The paths that are allowed. Unset: any.'
                   required:
                   - host
                   - ports
@@ -1271,6 +1368,15 @@ spec:
                 type: boolean
                 description: Whether programs that ignore the proxy can reach those hosts too. False if the pod cannot use
                   low ports.
+              credentials:
+                items:
+                  type: string
+                type: array
+                description: The credentials that user code may use now.
+              proxyCA:
+                type: string
+                description: The certificate, in PEM, that user code trusts for the connections that the gateway decrypts.
+                  Unset if there are none.
               allowedCommands:
                 items:
                   type: string
@@ -1357,6 +1463,17 @@ spec:
                         subject:
                           type: string
                           description: The witness, program, path or object that it is about.
+                        credential:
+                          type: string
+                          description: For a request that the gateway read, the name of the credential that it used or tried
+                            to use.
+                        method:
+                          type: string
+                          description: For such a request, its method.
+                        rule:
+                          type: string
+                          description: For such a request, the rule that allowed it, or the rules that it did not fit. Never
+                            its path.
                         commandDigest:
                           type: string
                           description: For a command, the SHA-256 of its line. Arguments are joined as a shell would quote

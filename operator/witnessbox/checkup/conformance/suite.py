@@ -14,6 +14,7 @@ from witnessbox.checkup.conformance.scenarios import (
     allowlist,
     approvals,
     clean_state,
+    credentials,
     filesystem,
     fresh_state,
     gate,
@@ -27,7 +28,7 @@ from witnessbox.checkup.outcomes import describe
 from witnessbox.client.errors import InputRefused
 
 _MODULES = (filesystem, allowlist, staging, json_lines, surface, fresh_state, isolation, admission, inputs, approvals)
-GROUPS = [module.GROUP for module in (*_MODULES, gate, clean_state)]
+GROUPS = [module.GROUP for module in (*_MODULES, gate, credentials, clean_state)]
 SCENARIOS = [scenario for group in GROUPS for scenario in group.scenarios]
 
 _WAITS_IN_A_SCENARIO = 3  # A last resort. Each single wait has its own timeout, with a better message.

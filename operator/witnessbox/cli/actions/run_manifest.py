@@ -44,9 +44,11 @@ class RunArguments:
     timeout: str | None = None
     keep: bool = False
     allow: list[str] = field(default_factory=list)
+    credentials: list[str] = field(default_factory=list)
     allowed_commands: list[str] = field(default_factory=list)
     setup: list[str] = field(default_factory=list)
     setup_allow: list[str] = field(default_factory=list)
+    setup_credentials: list[str] = field(default_factory=list)
     setup_cache: list[str] = field(default_factory=list)
     git: str | None = None
     git_secret: str | None = None
@@ -163,6 +165,10 @@ def _replace_source(sandbox: Manifest, source: str) -> Any:
 def _set_egress_and_setup(spec: Manifest, arguments: RunArguments) -> None:
     if arguments.allow:
         _section(spec["sandbox"], "egress", list).extend(_hosts(arguments.allow))
+    if arguments.credentials:
+        _section(spec["sandbox"], "credentials", list).extend(arguments.credentials)
+    if arguments.setup_credentials and not arguments.setup:
+        raise InputRefused("--setup-credential is for --setup COMMAND. Add one, or use --credential.")
     if arguments.setup_allow and not arguments.setup:
         raise InputRefused("--setup-allow opens a host for --setup COMMAND. Add one, or use --allow.")
     if arguments.setup_cache and not arguments.setup:
@@ -170,7 +176,7 @@ def _set_egress_and_setup(spec: Manifest, arguments: RunArguments) -> None:
     for command in arguments.setup:
         _section(spec, "setup", list).append(step := {"command": ["sh", "-c", command]})
         cache = {"files": arguments.setup_cache} if arguments.setup_cache else None
-        _put(step, egress=_hosts(arguments.setup_allow), cache=cache)
+        _put(step, egress=_hosts(arguments.setup_allow), credentials=arguments.setup_credentials, cache=cache)
 
 
 def _hosts(texts: list[str]) -> list[Manifest]:

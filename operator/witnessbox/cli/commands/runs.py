@@ -63,12 +63,16 @@ async def run(
     git_fetch: shared.GitRefs = None,
     git_submodules: shared.GitSubmodules = False,
     allow: shared.Allow = None,
+    credential: shared.Credentials = None,
     allow_command: shared.AllowCommand = None,
     setup: Annotated[
         list[str] | None, option("--setup", metavar="COMMAND", panel="Sandbox", help="A shell command to run first.")
     ] = None,
     setup_allow: Annotated[
         list[str] | None, option("--setup-allow", metavar="HOST[:PORT]", panel="Sandbox", help="For --setup alone.")
+    ] = None,
+    setup_credential: Annotated[
+        list[str] | None, option("--setup-credential", metavar="NAME", panel="Sandbox", help="For --setup alone.")
     ] = None,
     setup_cache: Annotated[
         list[str] | None,
@@ -142,9 +146,11 @@ async def run(
         timeout=timeout,
         keep=keep,
         allow=allow or [],
+        credentials=credential or [],
         allowed_commands=allow_command or [],
         setup=setup or [],
         setup_allow=setup_allow or [],
+        setup_credentials=setup_credential or [],
         setup_cache=setup_cache or [],
         git=git,
         git_secret=git_secret,

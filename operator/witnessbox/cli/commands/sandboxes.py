@@ -54,6 +54,7 @@ async def create(
     disk: shared.Disk = None,
     tmp: shared.Tmp = None,
     allow: shared.Allow = None,
+    credential: shared.Credentials = None,
     allow_command: shared.AllowCommand = None,
     may_grow: Annotated[
         bool, option("--allow-surface-expansion", panel="Sandbox", help="Allow adding hosts and commands.")
@@ -96,6 +97,7 @@ async def create(
         "sandbox_class_name": class_name,
         "resources": resources(memory, cpu, disk, tmp) or None,
         "egress": allow,
+        "credentials": credential,
         "allowed_commands": allow_command,
         "allow_surface_expansion": may_grow or None,
         "ttl": ttl,

@@ -70,6 +70,9 @@ GitTags = Annotated[bool, _sandbox_option("--git-tags", help="Fetch the tags too
 GitRefs = Annotated[list[str] | None, _sandbox_option("--git-fetch", metavar="REF", help="A further branch or ref.")]
 GitSubmodules = Annotated[bool, _sandbox_option("--git-submodules", help="Fetch the submodules too.")]
 Allow = Annotated[list[str] | None, _sandbox_option("--allow", metavar="HOST[:PORT]", help="A host that it may reach.")]
+Credentials = Annotated[
+    list[str] | None, _sandbox_option("--credential", metavar="NAME", help="A credential of the class to use.")
+]
 AllowCommand = Annotated[
     list[str] | None,
     _sandbox_option("--allow-command", metavar="WORDS", help="Allow commands that start so. Default: all."),

@@ -84,6 +84,8 @@ def _event_row(event: AuditEvent) -> tuple[str, ...]:
         or event.subject
         or (f"{event.destination_host}:{event.destination_port}" if event.destination_host else "")
     )
+    if event.method:
+        what = f"{event.method} {what}" + (f" with {event.credential}" if event.credential else "")
     return (event.action, event.timestamp, event.reason, what, f"{event.count:,}", event.source.partition("/")[0])
 
 

@@ -93,9 +93,16 @@ class AsyncSandbox:
             if await handle.patch({"spec": {"ttl": as_text(ttl)}}, if_unchanged=True):
                 return (await self._await_edit()).expires_at or plan.expires_at
 
-    async def update(self, *, egress: Hosts | None = None, allowed_commands: Sequence[str] | None = None) -> None:
-        """Replace either list, and wait until that is in force. Without allow_surface_expansion they only shrink."""
-        await self._handle.patch({"spec": spec_fields(egress=egress, allowed_commands=allowed_commands)})
+    async def update(
+        self,
+        *,
+        egress: Hosts | None = None,
+        allowed_commands: Sequence[str] | None = None,
+        credentials: Sequence[str] | None = None,
+    ) -> None:
+        """Replace these lists, and wait until that is in force. Without allow_surface_expansion they only shrink."""
+        fields = spec_fields(egress=egress, allowed_commands=allowed_commands, credentials=credentials)
+        await self._handle.patch({"spec": fields})
         if withheld := (await self._await_edit()).withheld:
             message = f"The rest is in force, but the sandbox may not have {', '.join(withheld)}. See its class."
             raise InputRefused(message, Reason.LIMIT_EXCEEDED)

@@ -1,8 +1,9 @@
-"""Knows where the gateways are, and how a pod uses them."""
+"""Knows where the gateways are, what they offer, and how a pod uses them."""
 
+import asyncio
 import random
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
 
 from witnessbox.api import names
@@ -10,10 +11,13 @@ from witnessbox.kube.api import Api
 from witnessbox.kube.kinds import ENDPOINT_SLICES
 from witnessbox.kube.watch import Listed, watch
 from witnessbox.serving.keys import Keyring, Keys
-from witnessbox.wire.messages.core import Proxy, ProxyScope, Role
+from witnessbox.wire.messages.core import Failed, Proxy, ProxyScope, Role
+from witnessbox.wire.messages.gateway import AwaitOffer, Offer
 from witnessbox.wire.shared.probe import host_and_port
 from witnessbox.wire.transport.channel import Channel
 from witnessbox.wire.transport.handshake import dial
+
+_OFFER_SECONDS, _ANSWER_SECONDS, _RETRY_SECONDS = 20, 5, 0.5
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,7 @@ class Gateways:
         self.namespace = namespace
         self.service = f"{namespace}/{names.GATEWAY_SERVICE}:{names.GATEWAY_API_PORT_NAME}"
         self.service_address = service_address
+        self.offer: Offer | None = None  # The latest that a gateway has made.
         self._api = api
         self._keyring = keyring
         self._ca_bundle = ca_bundle
@@ -48,6 +53,24 @@ class Gateways:
         # The URL has the Service's address, because a sandbox has no DNS.
         user, authority = f"{sandbox_id}.{scope}", host_and_port(self.service_address, names.PROXY_PORT)
         return Proxy(f"http://{user}:{keys.proxy_password(user)}@{authority}", self._ca_bundle)
+
+    async def follow_offer(self, changed: Callable[[], None]) -> None:
+        """The operator may read neither the credentials' Secrets nor the CA's, so it asks a gateway what is there."""
+        while True:
+            before = self.offer
+            with suppress(OSError, Failed):
+                self.offer = await self._next_offer()
+            if self.offer != before:
+                changed()
+            # Also after an answer, because two gateways can differ in an upgrade, and each would answer at once.
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _next_offer(self) -> Offer:
+        if (address := self.any_ready()) is None:
+            raise ConnectionError("no gateway is ready")
+        async with asyncio.timeout(_OFFER_SECONDS + _ANSWER_SECONDS), self.open(address) as channel:
+            await channel.send(AwaitOffer(self.offer, _OFFER_SECONDS))
+            return await channel.receive(Offer)
 
     async def follow(self, changed: Callable[[], None], listed: Callable[[], None]) -> None:
         selector = {"labelSelector": f"kubernetes.io/service-name={names.GATEWAY_SERVICE}"}

@@ -31,6 +31,7 @@ from witnessbox.policy.planning.inheritance import starting_snapshot
 from witnessbox.policy.planning.limit_ranges import tightest_bounds
 from witnessbox.policy.planning.spec_view import SpecView
 from witnessbox.policy.planning.uids import choose_uid, parse_range
+from witnessbox.wire.messages.gateway import Offer
 
 
 class UserIds:
@@ -61,7 +62,7 @@ class Planner:
         self._cache = cache
         self._runner_image = settings.runner_image
 
-    async def draft(self, owner: Owner, key_id: str) -> tuple[FrozenPlan, Mapping[str, str]]:
+    async def draft(self, owner: Owner, key_id: str, offer: Offer | None) -> tuple[FrozenPlan, Mapping[str, str]]:
         """Returns a plan that lacks only its user id, and the namespace's annotations, which may limit that id.
 
         The class is read from the API server and not from the cache, so that an edit to it applies to the very next
@@ -75,7 +76,9 @@ class Planner:
         is_shared = has_shared_quota(self._cache.quotas.in_namespace(owner.metadata.namespace))
         snapshot = await self._snapshot(owner.metadata.namespace, spec) if spec.from_snapshot else None
         image = self._runner_image
-        frozen = freeze(owner, sandbox_class, labels, image, 0, bounds, has_shared_quota=is_shared, snapshot=snapshot)
+        frozen = freeze(
+            owner, sandbox_class, labels, image, 0, bounds, has_shared_quota=is_shared, snapshot=snapshot, offer=offer
+        )
         frozen.replay, frozen.key_id = replay, key_id
         return frozen, namespace["metadata"].get("annotations", {})
 

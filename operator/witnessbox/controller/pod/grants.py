@@ -7,7 +7,7 @@ rules only once it is listed, so a record that has heard the seal of each of its
 import asyncio
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from witnessbox.controller.pod.client import Opener, ask
@@ -17,8 +17,8 @@ from witnessbox.policy.errors import Requeue
 from witnessbox.policy.lifecycle.next_action import SILENT_GATEWAY
 from witnessbox.policy.lifecycle.observed import Work
 from witnessbox.serving import wet_runs
-from witnessbox.wire.messages.core import Done, Failed, Rule
-from witnessbox.wire.messages.gateway import Grant
+from witnessbox.wire.messages.core import Cause, Done, Failed, Rule
+from witnessbox.wire.messages.gateway import Grant, Injection
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +33,8 @@ class EgressTerms:
     private_ranges: list[str]
     backstop: datetime  # When a gateway closes the egress by itself, should no operator be there to do it.
     pod_name: str = ""
+    injections: list[Injection] = field(default_factory=list)
+    proxy_ca: str = ""
 
 
 def grant_queue() -> "WorkQueue[GatewayRegistration]":
@@ -117,12 +119,25 @@ class GatewayRegistration:
             terms.private_ranges,
             seconds_left,
             terms.pod_name,
+            terms.injections,
+            terms.proxy_ca,
         )
         self._granted.pop(source, None)  # If the answer is lost, the gateway may hold the old rules or the new.
         try:
-            await ask(opener, grant, Done, _ANSWER_SECONDS)
+            await _send(opener, grant)
         except (OSError, Failed) as error:
             log.debug("%s did not take the egress of %s: %r", source, ref, error)
             return False
         self._granted[source] = terms
         return True
+
+
+async def _send(opener: Opener, grant: Grant) -> None:
+    """A gateway that is too old to read requests gets the other rules, and so refuses the hosts of these."""
+    try:
+        await ask(opener, grant, Done, _ANSWER_SECONDS)
+    except Failed as error:
+        if error.failure.cause is not Cause.UNSUPPORTED:
+            raise
+        rules = {scope: [each for each in listed if not each.limits_requests] for scope, listed in grant.rules.items()}
+        await ask(opener, replace(grant, rules=rules, injections=[]), Done, _ANSWER_SECONDS)

@@ -105,7 +105,7 @@ async def restrict_commands(context: Context) -> None:
     instance = context.instance
     if instance.proof is None and instance.restriction is None and isinstance(context.owner, Sandbox):
         instance.may_be_paused = True  # An earlier operator may have begun to suspend it.
-    await instance.restrict_commands(pod_requests.allow(context.owner))
+    await instance.restrict_commands(pod_requests.allow(context.plan))
 
 
 async def clear_step(context: Context) -> None:

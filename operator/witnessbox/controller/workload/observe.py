@@ -86,7 +86,9 @@ def report_pod(context: Context, now: datetime) -> None:
 def egress_terms(plan: Plan, pod: Manifest) -> EgressTerms:
     ranges = (plan.sandbox_class.limits or Limits()).private_ranges or []
     address = pod["status"].get("podIP", "")  # A pod that has stopped may have lost it.
-    return EgressTerms(address, pod_requests.egress_now(plan), ranges, plan.latest_end, pod["metadata"]["name"])
+    rules, injections = pod_requests.egress_now(plan), pod_requests.injections_now(plan)
+    name, proxy_ca = pod["metadata"]["name"], plan.owner.status.proxy_ca or ""
+    return EgressTerms(address, rules, ranges, plan.latest_end, name, injections, proxy_ca)
 
 
 def _with_resource(observed: Observed, context: Context) -> Observed:
@@ -213,7 +215,7 @@ def _with_running_work(observed: Observed, context: Context) -> Observed:
     plan, instance, status = context.plan, context.instance, context.owner.status
     is_step_cleared = instance.cleared_steps > context.workload.setup_steps_passed
     # Ready tells the user that an edit is in force, so an edited egress must be confirmed like a closed one.
-    was_edited = (status.egress or None) != plan.frozen.egress
+    was_edited = (status.egress or None, status.credentials) != (plan.frozen.egress, plan.frozen.credentials)
     request = context.workload.change_request(plan)
     return replace(
         (_with_suspension if isinstance(context.owner, Sandbox) else _with_cache)(observed, context),
@@ -221,7 +223,7 @@ def _with_running_work(observed: Observed, context: Context) -> Observed:
         is_record_current=context.state.trail.is_current(context.owner),
         egress=instance.registration.state(egress_terms(plan, context.live_pod)),
         must_confirm_egress=was_edited or (not is_step_cleared and pod_requests.must_close_egress(plan)),
-        are_commands_restricted=pod_requests.is_allowed_as_in_status(instance.restriction, context.owner),
+        are_commands_restricted=pod_requests.is_allowed_as_in_status(instance.restriction, plan),
         is_step_cleared=is_step_cleared,
         is_followed=instance.deadline == plan.expires_at,
         has_finished=instance.progress.ended is not None,

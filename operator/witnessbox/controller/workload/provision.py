@@ -16,6 +16,7 @@ from witnessbox.policy.errors import TerminalError
 from witnessbox.policy.lifecycle import suspension, transitions
 from witnessbox.policy.lifecycle.next_action import STARTING_UP
 from witnessbox.policy.lifecycle.proof import needs_network_guard
+from witnessbox.policy.planning import credentials
 from witnessbox.policy.planning.plan import Plan
 from witnessbox.policy.planning.spec_view import SpecView
 from witnessbox.wire.messages.commands import AUDIT_BUDGET_USED
@@ -41,16 +42,18 @@ async def plan(context: Context) -> None:
     if will_suspend and not services.store.is_durable:
         raise suspension.NOT_DURABLE.with_traceback(None)
     transitions.set_deadline(Plan.of(owner, frozen))  # First, so that it also holds while no user id is free.
+    if not context.workload.is_dry_run:
+        credentials.require_offer(Plan.of(owner, frozen), services.gateways.offer)
     frozen.uid = services.user_ids.reserve(context.ref.uid, annotations)
     transitions.set_plan(owner, frozen)
-    transitions.follow_spec(context.plan, services.gateways.service)
+    transitions.follow_spec(context.plan, services.gateways.service, services.gateways.offer)
 
 
 async def _draft(context: Context) -> tuple[FrozenPlan, Mapping[str, str]]:
     planner, owner = context.services.planner, context.owner
     if isinstance(owner, WitnessRun) and (check := await planner.check_of(owner)):
         transitions.set_check(owner, check)
-    return await planner.draft(owner, context.services.keyring.current.id)
+    return await planner.draft(owner, context.services.keyring.current.id, context.services.gateways.offer)
 
 
 async def restore_finalizer(context: Context) -> None:

@@ -172,7 +172,8 @@ class Reconciler:
         if context.stored and not context.owner.status.ended:
             context.error = context.writer.unreadable
             if context.owner.status.plan and not context.error:
-                transitions.follow_spec(context.plan, self._services.gateways.service)
+                gateways = self._services.gateways
+                transitions.follow_spec(context.plan, gateways.service, gateways.offer)
 
     async def _rest(self, context: Context, action: Wait | Serve | Sleep, now: datetime) -> float | None:
         owner, waitlist = context.owner, self._services.waitlist

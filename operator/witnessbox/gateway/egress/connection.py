@@ -2,15 +2,19 @@
 
 import asyncio
 import logging
+import ssl
 from contextlib import suppress
 from dataclasses import dataclass
 from http import HTTPStatus
 
+from witnessbox.gateway.credentials.keychain import Keychain
 from witnessbox.gateway.decisions import Decision, Refusal, response
 from witnessbox.gateway.egress import authorise, http_head, own_server
 from witnessbox.gateway.egress.authorise import ProxyRequest
 from witnessbox.gateway.egress.decision_log import DecisionLog
 from witnessbox.gateway.egress.forward import Forwarder
+from witnessbox.gateway.egress.inspection import permit
+from witnessbox.gateway.egress.inspection.session import Session
 from witnessbox.gateway.egress.limits import ConnectionLimits
 from witnessbox.gateway.egress.route import Route, Router
 from witnessbox.gateway.egress.stream import LimitExceeded, Stream
@@ -18,6 +22,7 @@ from witnessbox.gateway.egress.upstream import UpstreamProxy
 from witnessbox.gateway.sandbox_registry import SandboxEntry, SandboxRegistry
 from witnessbox.policy.network import hosts
 from witnessbox.serving.keys import Keyring
+from witnessbox.wire.shared.event_buffer import RequestFacts
 from witnessbox.wire.shared.pod_layout import ADDRESSES_REQUEST
 
 log = logging.getLogger(__name__)
@@ -32,6 +37,8 @@ class ProxyContext:
     """What all connections to the proxy share."""
 
     keyring: Keyring
+    keychain: Keychain
+    usual_trust: ssl.SSLContext  # For the servers of connections that the proxy decrypts.
     registry: SandboxRegistry
     router: Router
     limits: ConnectionLimits
@@ -59,6 +66,7 @@ class ProxyConnection:
         self._route: Route | None = None
         self._server: Stream | None = None
         self._forwarder: Forwarder | None = None  # Set once the destination is connected.
+        self._session: Session | None = None  # Set too, if the proxy reads the requests.
         self._is_decided = False
         self._has_responded = False
         self.task = asyncio.create_task(self._run())
@@ -69,6 +77,10 @@ class ProxyConnection:
             return
         addresses = self._route.addresses if self._route else ()
         is_listed = hosts.allows(self._entry.rules(self._scope), self._host, self._port)
+        if self._session:
+            is_listed = is_listed and self._session.is_allowed()
+        elif self._forwarder:
+            is_listed = is_listed and not self._must_inspect()
         if not (is_listed and self._context.router.permits(addresses, self._entry.private_ranges)):
             self.close()
             if self._forwarder:  # Otherwise `close` has recorded the revocation as the request's refusal.
@@ -102,6 +114,7 @@ class ProxyConnection:
             await self._linger()
         finally:
             self._release()
+            self._session = None  # It refers back to this connection, and would keep the buffers alive.
 
     async def _serve(self) -> None:
         head, defect = await self._read_head()
@@ -198,6 +211,9 @@ class ProxyConnection:
         assert self._entry
         tenant, idle_seconds = self._entry.namespace, self._context.idle_seconds
         forwarder = self._forwarder = Forwarder(self._client, server, tenant, idle_seconds, on_idle=self.close)
+        if not self._is_own_server and self._must_inspect():
+            await self._inspect(request, upstream, forwarder)
+            return
         if request.line.is_tunnel:
             await forwarder.tunnel(self._host, self._port, self._context.head_seconds, on_allowed=self._allow)
         else:
@@ -206,6 +222,31 @@ class ProxyConnection:
             head = http_head.forwarded_request(request.line, request.host, request.fields, upstream_fields)
             await forwarder.exchange(head, request.body_length, self._respond)
         await forwarder.wait_closed()
+
+    def _must_inspect(self) -> bool:
+        assert self._entry
+        rules, injections = self._entry.rules(self._scope), self._entry.injections(self._scope)
+        return permit.must_inspect(rules, injections, self._host, self._port)
+
+    async def _inspect(self, request: ProxyRequest, upstream: UpstreamProxy | None, forwarder: Forwarder) -> None:
+        assert self._entry
+        assert self._server
+        context, self._has_responded = self._context, True  # From here on, the session answers.
+        session = self._session = Session(
+            self._client,
+            self._server,
+            self._host,
+            self._port,
+            self._entry,
+            self._scope,
+            context.keychain,
+            context.usual_trust,
+            self._record_request,
+        )
+        if request.line.is_tunnel:
+            await session.serve_tunnel(is_tls=await forwarder.check_hello(self._host, self._port, context.head_seconds))
+        else:
+            await session.serve_plain(request, upstream.fields if upstream else None)
 
     async def _linger(self) -> None:
         """Gives the client a moment to read the response and disconnect."""
@@ -237,7 +278,7 @@ class ProxyConnection:
 
     def _refuse(self, refusal: Refusal) -> None:
         self._is_decided = True
-        self._record(refusal.decision, refusal.subject)
+        self._record(refusal.decision, refusal.subject, refusal.request)
         self._respond(refusal.response())
         self._release()
 
@@ -250,6 +291,10 @@ class ProxyConnection:
             self._is_decided = True
             self._record(decision)
 
-    def _record(self, decision: Decision, subject: str | None = None) -> None:
+    def _record_request(self, decision: Decision, request: RequestFacts) -> None:
+        self._is_decided = True  # The events of its requests stand for the connection's own.
+        self._record(decision, None, request)
+
+    def _record(self, decision: Decision, subject: str | None = None, request: RequestFacts | None = None) -> None:
         host, port = self._host or None, self._port or None
-        self._context.decisions.record(decision, self.peer, self._entry, host, port, subject)
+        self._context.decisions.record(decision, self.peer, self._entry, host, port, subject, request)

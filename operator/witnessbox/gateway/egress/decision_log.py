@@ -7,7 +7,7 @@ from witnessbox.gateway import metrics
 from witnessbox.gateway.decisions import Decision
 from witnessbox.gateway.sandbox_registry import SandboxEntry, SandboxRegistry
 from witnessbox.serving.audit_log import print_event
-from witnessbox.wire.shared.event_buffer import timestamp
+from witnessbox.wire.shared.event_buffer import RequestFacts, timestamp
 
 LINES_PER_SECOND = 10
 
@@ -25,12 +25,17 @@ class DecisionLog:
         host: str | None = None,
         port: int | None = None,
         subject: str | None = None,
+        request: RequestFacts | None = None,
     ) -> None:
         """Adds an event for the authenticated sandbox `entry`, or else for the sandbox at the peer's address."""
         entry = entry or self._registry.find_by_address(peer)
         metrics.DECISIONS.inc(entry.namespace if entry else "", decision.action, decision)
+        if entry and request and request.credential and decision is Decision.CREDENTIAL_USED:
+            metrics.CREDENTIAL_USES.inc(entry.namespace, request.credential)
         if entry and not entry.events.sealed:
-            entry.events.add(decision.action, decision.value, host=host, port=port, protocol="TCP", subject=subject)
+            entry.events.add(
+                decision.action, decision.value, host=host, port=port, protocol="TCP", subject=subject, request=request
+            )
         else:
             self._unattributed.add(decision, peer, host, port)
 

@@ -28,15 +28,19 @@ class Forwarder:
 
     async def tunnel(self, host: str, port: int, hello_seconds: float, on_allowed: Callable[[], None]) -> None:
         """Joins the two streams. The client's bytes are held back until its TLS server name, if any, is checked."""
-        client, server = self._client, self._server
-        server.pipe_to(client)  # In some protocols the server speaks first.
-        if not client.buffer:
-            with suppress(EOFError):
-                await client.fill()
-        if sni.must_be_checked(port, client.buffer):
-            sni.check_name(sni.server_name(await self._read_hello(hello_seconds)), host)
+        self._server.pipe_to(self._client)  # In some protocols the server speaks first.
+        await self.check_hello(host, port, hello_seconds)
         on_allowed()
-        client.pipe_to(server)
+        self._client.pipe_to(self._server)
+
+    async def check_hello(self, host: str, port: int, seconds: float) -> bool:
+        """Waits for the client's first bytes, and leaves them in its buffer. Returns whether they are TLS."""
+        if not self._client.buffer:
+            with suppress(EOFError):
+                await self._client.fill()
+        if is_tls := sni.must_be_checked(port, self._client.buffer):
+            sni.check_name(sni.server_name(await self._read_hello(seconds)), host)
+        return is_tls
 
     async def exchange(self, head: bytes, body_length: int | None, respond: Callable[[bytes], None]) -> None:
         """Sends one HTTP request. The response's head goes to `respond`, and its body straight to the client."""

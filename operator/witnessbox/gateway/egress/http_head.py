@@ -2,6 +2,7 @@
 
 import base64
 import re
+from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -28,7 +29,7 @@ _HOP_BY_HOP = {
     *(b"connection", b"keep-alive", b"te", b"trailer", b"upgrade"),
     *(b"proxy-authenticate", b"proxy-authentication-info", b"proxy-authorization", b"proxy-connection"),
 }
-_FRAMING = {b"content-length", b"transfer-encoding"}
+FRAMING = {b"content-length", b"transfer-encoding"}
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,25 @@ def request_line(head: bytes) -> RequestLine | None:
     return RequestLine(line[1], target["host"].decode(errors="replace"), port, path, line[3])
 
 
+def origin_line(head: bytes, host: str, port: int) -> RequestLine | None:
+    """Parses the first line of a request inside a tunnel, whose target must be a path."""
+    line = _REQUEST_LINE.match(head)
+    return RequestLine(line[1], host, port, line[2], line[3]) if line and line[2].startswith(b"/") else None
+
+
+def values(headers: Fields, name: bytes) -> list[bytes]:
+    return [value for each, value in headers if each.lower() == name]
+
+
+def items(headers: Fields, name: bytes) -> list[bytes]:
+    """Returns the items of the fields with this name that are lists, in lower case."""
+    return [item.strip().lower() for value in values(headers, name) for item in value.split(b",") if item.strip()]
+
+
+def without(headers: Fields, names: Container[bytes]) -> Fields:
+    return [field for field in headers if field[0].lower() not in names]
+
+
 def status(head: bytes) -> int:
     if line := _STATUS_LINE.match(head):
         return int(line[1])
@@ -86,11 +106,11 @@ def fields(head: bytes) -> Fields:
 
 def body_length(headers: Fields) -> int | None:
     """Returns the length of the body, or None if it is chunked. `fields` has already refused conflicting lengths."""
-    codings = [value.lower() for name, value in headers if name.lower() == b"transfer-encoding"]
+    codings = [value.lower() for value in values(headers, b"transfer-encoding")]
     if codings and codings != [b"chunked"]:
         raise Refusal(Decision.MALFORMED_REQUEST, "the only transfer coding that the proxy takes is chunked.")
     # Strip leading zeros, because int() refuses a very long string of digits.
-    lengths = (int(value.lstrip(b"0") or b"0") for name, value in headers if name.lower() == b"content-length")
+    lengths = (int(value.lstrip(b"0") or b"0") for value in values(headers, b"content-length"))
     return None if codings else next(lengths, 0)
 
 
@@ -98,25 +118,23 @@ def forwarded_request(line: RequestLine, host: str, headers: Fields, upstream_fi
     """Builds the head for the server, or for the upstream proxy if `upstream_fields` is not None."""
     authority = hosts.authority(host, line.port).removesuffix(f":{HTTP_PORT}").encode()
     target = line.path if upstream_fields is None else b"http://" + authority + line.path
-    kept = [field for field in _end_to_end(headers) if field[0].lower() != b"host"]
+    kept = without(end_to_end(headers), {b"host"})
     added = [*(upstream_fields or ()), (b"Connection", b"close")]
     return join(b" ".join([line.method, target, line.version]), [(b"Host", authority), *kept, *added])
 
 
 def forwarded_response(head: bytes, *, is_final: bool) -> bytes:
     added = [(b"Connection", b"close")] if is_final else []
-    return join(head.partition(b"\r\n")[0], [*_end_to_end(fields(head)), *added])
+    return join(head.partition(b"\r\n")[0], [*end_to_end(fields(head)), *added])
 
 
 def join(first_line: bytes, headers: Fields) -> bytes:
     return b"\r\n".join([first_line, *(b"%s: %s" % field for field in headers), b"", b""])
 
 
-def _end_to_end(headers: Fields) -> Fields:
-    options = b",".join(value for name, value in headers if name.lower() == b"connection").lower()
+def end_to_end(headers: Fields) -> Fields:
     # Keep the framing fields even if Connection lists them, or the server would read the body as a second request.
-    dropped = (_HOP_BY_HOP | {option.strip() for option in options.split(b",")}) - _FRAMING
-    return [field for field in headers if field[0].lower() not in dropped]
+    return without(headers, _HOP_BY_HOP.union(items(headers, b"connection")) - FRAMING)
 
 
 class _FieldCollector:

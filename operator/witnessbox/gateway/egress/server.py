@@ -1,6 +1,7 @@
 """Accepts connections on the proxy's port, and closes those that are still open at shutdown."""
 
 from witnessbox.api.base import seconds
+from witnessbox.gateway.credentials.keychain import Keychain
 from witnessbox.gateway.decisions import Decision, Refusal
 from witnessbox.gateway.egress.connection import ProxyConnection, ProxyContext
 from witnessbox.gateway.egress.decision_log import DecisionLog
@@ -21,6 +22,7 @@ class EgressProxy:
         self,
         settings: GatewaySettings,
         keyring: Keyring,
+        keychain: Keychain,
         registry: SandboxRegistry,
         cluster: ClusterAddresses,
         lookup: Lookup = system_lookup,
@@ -28,6 +30,8 @@ class EgressProxy:
     ) -> None:
         self.context = ProxyContext(
             keyring=keyring,
+            keychain=keychain,
+            usual_trust=settings.tls_context(),
             registry=registry,
             router=Router(lookup, address_rule, settings.denied_ranges, UpstreamProxy.from_settings(settings), cluster),
             limits=ConnectionLimits(settings.max_connections_per_sandbox, settings.connection_limit),

@@ -1,7 +1,8 @@
 """One TCP connection of the proxy, to a client or to a server.
 
 A stream starts out buffered, so that the proxy can read and check a request. After `pipe_to`, the event loop's
-callbacks write its bytes straight to the other stream, with no task in between.
+callbacks write its bytes straight to the other stream, with no task in between. After `start_tls`, all that is read and
+written is the plain text.
 """
 
 import asyncio
@@ -10,6 +11,7 @@ from collections.abc import Callable
 from typing import cast
 
 from witnessbox.gateway import sockets
+from witnessbox.gateway.egress.tls import TlsLayer
 
 _READ_AHEAD_BYTES = 64 * 2**10
 _WRITE_AHEAD_BYTES = 16 * 2**10
@@ -24,6 +26,8 @@ class Stream(asyncio.Protocol):
         self.buffer = bytearray()
         self.count_written: Callable[[int], None] = lambda _: None
         self.ended = asyncio.Event()  # Nothing more will arrive.
+        self.on_ended: Callable[[], None] | None = None
+        self.was_cut = False  # It ended in an error, so what has arrived may not be all that was sent.
         self.closed = asyncio.Event()
         self._on_connected = on_connected
         self._clock = asyncio.get_running_loop().time
@@ -33,6 +37,7 @@ class Stream(asyncio.Protocol):
         self._writable.set()
         self._sink: Stream | None = None
         self._source: Stream | None = None
+        self._tls: TlsLayer | None = None
         self._discarding = False
         self._wrote_eof = False
 
@@ -46,27 +51,36 @@ class Stream(asyncio.Protocol):
         if self._discarding:
             return
         self.active_at = self._clock()
+        if tls := self._tls:
+            data = tls.decrypt(data)
+            self._send(tls.encrypt(b""))
         if self._sink:
             self._sink.write(data)
-            return
-        self.buffer += data
-        self._readable.set()
-        if len(self.buffer) >= _READ_AHEAD_BYTES:
-            self._pause()
+        else:
+            self.buffer += data
+            self._readable.set()
+            if len(self.buffer) >= _READ_AHEAD_BYTES:
+                self._pause()
+        if tls and tls.has_ended:
+            self.was_cut = tls.error is not None
+            self.eof_received()
 
     def eof_received(self) -> bool:
         self.ended.set()
         self._readable.set()
         if self._sink:
             self._sink.write_eof()
+        self._tell_of_end()
         return self._transport.can_write_eof()
 
     def connection_lost(self, exc: Exception | None) -> None:
+        self.was_cut |= not self.ended.is_set()
         for event in (self.ended, self.closed, self._readable, self._writable):
             event.set()
         if self._sink:
             self._sink.close()
         self._sink = self._source = None
+        self._tell_of_end()
 
     def pause_writing(self) -> None:
         self._writable.clear()
@@ -82,15 +96,23 @@ class Stream(asyncio.Protocol):
         if not self._transport.is_closing():
             sockets.limit_buffers(self._transport.get_extra_info("socket"), send=send, receive=receive)
 
+    async def start_tls(self, tls: TlsLayer) -> None:
+        """Makes the handshake, which may begin in the buffer. Raises ssl.SSLError, or EOFError if the peer leaves."""
+        self._tls, received = tls, bytes(self.buffer)
+        self.buffer.clear()
+        self.data_received(received)
+        while not tls.is_established:
+            if self.ended.is_set():
+                raise tls.error or EOFError
+            await self._wait_for_data()
+
     async def fill(self) -> None:
         """Waits until the buffer has grown. Raises EOFError if it never will."""
         size = len(self.buffer)
         while len(self.buffer) == size:
             if self.ended.is_set():
                 raise EOFError
-            self._readable.clear()
-            self._resume()
-            await self._readable.wait()
+            await self._wait_for_data()
 
     async def read(self, limit: int) -> bytes:
         if not self.buffer:
@@ -98,6 +120,11 @@ class Stream(asyncio.Protocol):
         data = bytes(self.buffer[:limit])
         del self.buffer[:limit]
         return data
+
+    async def read_exactly(self, size: int) -> bytes:
+        while len(self.buffer) < size:
+            await self.fill()
+        return await self.read(size) if size else b""
 
     async def read_through(self, delimiter: re.Pattern[bytes], limit: int) -> bytes:
         """Reads up to and including `delimiter`, which may match at most four bytes.
@@ -112,9 +139,7 @@ class Stream(asyncio.Protocol):
         return await self.read(found.end())
 
     def write(self, data: bytes) -> None:
-        if not (self._wrote_eof or self._transport.is_closing()):
-            self.count_written(len(data))
-            self._transport.write(data)
+        self._send(self._tls.encrypt(data) if self._tls else data)
 
     async def drain(self) -> None:
         await asyncio.sleep(0)  # Yield, or a buffer full of tiny chunks would starve the other connections.
@@ -123,6 +148,7 @@ class Stream(asyncio.Protocol):
     def write_eof(self) -> None:
         if self._wrote_eof or self._transport.is_closing():
             return
+        self._end_tls()
         self._wrote_eof = True
         if self._transport.can_write_eof():
             self._transport.write_eof()
@@ -156,6 +182,7 @@ class Stream(asyncio.Protocol):
         """Closes the connection once everything written has been sent, and nearly all of it has arrived."""
         if self._transport.is_closing():
             return
+        self._end_tls()
         if self._transport.can_write_eof() and self._unsent_bytes() > sockets.MAX_UNSENT_AT_CLOSE:
             self.write_eof()
             self.discard()
@@ -169,6 +196,25 @@ class Stream(asyncio.Protocol):
             if connection := self._transport.get_extra_info("socket"):
                 sockets.reset_on_close(connection)
             self._transport.abort()
+
+    def _send(self, data: bytes) -> None:
+        if data and not (self._wrote_eof or self._transport.is_closing()):
+            self.count_written(len(data))
+            self._transport.write(data)
+
+    def _end_tls(self) -> None:
+        if self._tls:
+            self._send(self._tls.end())
+
+    def _tell_of_end(self) -> None:
+        on_ended, self.on_ended = self.on_ended, None
+        if on_ended:
+            on_ended()
+
+    async def _wait_for_data(self) -> None:
+        self._readable.clear()
+        self._resume()
+        await self._readable.wait()
 
     def _unsent_bytes(self) -> int:
         in_kernel = sockets.queued_to_send(self._transport.get_extra_info("socket"))

@@ -12,6 +12,7 @@ EVENT_BYTES = 160 * 1024
 _RARER_EVENT_BYTES = 48 * 1024
 _FREQUENT = (Action.BLOCKED, Action.ALLOWED, Action.EXECUTED)
 _BYTES_BESIDE_TEXT = 330
+_BYTES_OF_A_KEY = 15
 _COMMAND_BYTES = 1024
 _KNOWN_ACTIONS = frozenset(map(str, Action))
 
@@ -75,9 +76,14 @@ def _merge(event: AuditEvent, *, into: AuditEvent) -> None:
 
 def _kind(event: AuditEvent) -> tuple[object, ...]:
     destination = (event.destination_host, event.destination_port, event.protocol)
-    return (event.source, event.action, event.reason, event.subject, *destination)
+    return (event.source, event.action, event.reason, event.subject, *destination, *_request_of(event))
 
 
 def _size(event: AuditEvent) -> int:
     texts = event.source, event.destination_host, event.subject, event.command_digest, event.command
-    return _BYTES_BESIDE_TEXT + stored_size("".join(map(str, texts)))
+    request = sum(_BYTES_OF_A_KEY + stored_size(each) for each in _request_of(event) if each)
+    return _BYTES_BESIDE_TEXT + stored_size("".join(map(str, texts))) + request
+
+
+def _request_of(event: AuditEvent) -> tuple[str | None, ...]:
+    return event.credential, event.method, event.rule

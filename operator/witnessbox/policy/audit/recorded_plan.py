@@ -5,6 +5,7 @@ from typing import Any
 
 from witnessbox.api.sandbox import Sandbox
 from witnessbox.policy.digests import canonical, sha256
+from witnessbox.policy.planning import credentials
 from witnessbox.policy.planning.plan import Plan
 from witnessbox.policy.planning.spec_view import SpecView
 from witnessbox.wire.shared.pod_layout import SCRATCH, WORK
@@ -33,6 +34,7 @@ def recorded_plan(plan: Plan, image_digest: str | None) -> Manifest:
         "snapshot": _lineage(plan),
         "volumes": plan.claims_by_mount,
         "egress": [rule.to_json() for rule in plan.frozen.egress or ()],
+        "credentials": plan.frozen.credentials,
     }
     sandbox = {key: value for key, value in sandbox.items() if value}
     if plan.sandbox_class.require_seccomp is False:
@@ -45,13 +47,21 @@ def recorded_plan(plan: Plan, image_digest: str | None) -> Manifest:
     else:
         work = without_values(owner.effective_spec.to_json())
         work.pop("sandbox", None)
+    if used := credentials.all_of(plan):
+        work["credentials"] = [each.model_copy(update={"ca_bundle": None}).to_json() for each in used]
     return {"sandbox": sandbox, **work}
 
 
 def plan_digest(plan: Plan, image_digest: str | None) -> str:
-    """The digest of the plan with the egress and commands now in force, so that changing them voids an approval."""
+    """The digest of the plan with the lists that are now in force, so that changing one of them voids an approval."""
     present = recorded_plan(plan, image_digest)
-    in_force = plan.owner.status.model_dump(mode="json", by_alias=True, include={"egress", "allowed_commands"})
+    status = plan.owner.status
+    in_force: Manifest = {
+        "egress": status.egress and [each.to_json() for each in status.egress],
+        "allowedCommands": status.allowed_commands,
+    }
+    if status.credentials is not None:
+        in_force["credentials"] = status.credentials
     return sha256(canonical({**present, "sandbox": {**present["sandbox"], **in_force}}))
 
 

@@ -9,7 +9,7 @@ from witnessbox.api.status import OpenHost
 from witnessbox.policy.digests import sha256
 from witnessbox.policy.network import egress
 from witnessbox.policy.planning import allowed_commands
-from witnessbox.wire.messages.core import Action, Rule
+from witnessbox.wire.messages.core import Action
 
 OperatorEvent = tuple[Action, str, str]  # An event's action, reason and subject.
 
@@ -17,13 +17,14 @@ _MAX_SUBJECT_LENGTH = 1000
 
 
 def edits(record: AuditRecordSpec, sandbox: Sandbox) -> Iterator[OperatorEvent]:
-    """Yields an event for each change of egress, commands or staged edits, and notes the new value in the record."""
+    """Yields an event for each edit to the spec, each freeze and each reset, and notes the new value in the record."""
     status, plan = sandbox.status, sandbox.status.plan
     if plan is None:
         return
     was_reset = status.last_reset and status.last_reset.reason is None
     at_start_and_now = {
         "Egress": (_hosts(plan.egress), _hosts(status.egress)),
+        "Credentials": (", ".join(plan.credentials or ["none"]), ", ".join(status.credentials or ["none"])),
         "AllowedCommands": (
             allowed_commands.describe(plan.allowed_commands),
             allowed_commands.describe(status.allowed_commands),
@@ -58,7 +59,7 @@ def approvals(record: AuditRecordSpec, sandbox: Sandbox) -> Iterator[OperatorEve
 
 
 def _hosts(hosts: Iterable[OpenHost] | None) -> str:
-    return egress.describe(Rule(each.host, each.ports) for each in hosts or ())
+    return egress.describe(egress.rules_in(hosts))
 
 
 def _bounded(text: str) -> str:

@@ -3,15 +3,16 @@
 from dataclasses import replace
 
 from witnessbox.api.base import amount, seconds
-from witnessbox.api.owner import Owner
 from witnessbox.api.sandbox_spec import GitSource, Workspace
 from witnessbox.policy.lifecycle.proof import needs_network_guard
 from witnessbox.policy.lifecycle.workload import workload_of
 from witnessbox.policy.network import egress
+from witnessbox.policy.planning import credentials
 from witnessbox.policy.planning.plan import Plan
 from witnessbox.policy.planning.spec_view import SpecView
 from witnessbox.policy.snapshots.contents import snapshot_to_open
 from witnessbox.wire.messages.core import Allow, Clone, Fill, Proxy, ProxyScope, Rule, Source, Start, Trusted
+from witnessbox.wire.messages.gateway import Injection
 from witnessbox.wire.messages.proof import Confine
 from witnessbox.wire.shared import pod_layout
 
@@ -34,13 +35,14 @@ def confine(plan: Plan, address: str) -> Confine:
     )
 
 
-def allow(owner: Owner) -> Allow:
-    rules = [Rule(each.host, each.ports) for each in owner.status.egress or ()]
-    return Allow(owner.metadata.generation, owner.status.allowed_commands, rules)
+def allow(plan: Plan) -> Allow:
+    status = plan.owner.status
+    hosts = egress.destinations(egress.rules_in(status.egress)) + credentials.destinations(plan, status.credentials)
+    return Allow(plan.owner.metadata.generation, status.allowed_commands, hosts, status.proxy_ca or "")
 
 
-def is_allowed_as_in_status(sent: Allow | None, owner: Owner) -> bool:
-    return sent is not None and sent == replace(allow(owner), generation=sent.generation)
+def is_allowed_as_in_status(sent: Allow | None, plan: Plan) -> bool:
+    return sent is not None and sent == replace(allow(plan), generation=sent.generation)
 
 
 def needs_files(plan: Plan) -> bool:
@@ -70,7 +72,7 @@ def _clone(git: GitSource, proxy: Proxy) -> Clone:
 def must_close_egress(plan: Plan) -> bool:
     """Tells whether a setup step that has passed had egress of its own, which what follows must not have."""
     passed = SpecView.of(plan.owner).setup[: workload_of(plan.owner).setup_steps_passed]
-    return any(step.egress for step in passed)
+    return any(step.egress or step.credentials for step in passed)
 
 
 def egress_now(plan: Plan) -> dict[str, list[Rule]]:
@@ -85,20 +87,33 @@ def egress_now(plan: Plan) -> dict[str, list[Rule]]:
         return granted
     if git and (is_filling or (git.push_branch and workload.applying)):
         granted[ProxyScope.WORKSPACE] = [egress.git_rule(git, "workspace.git.url")]
-    rules = allow(plan.owner).egress
+    rules = egress.rules_in(plan.owner.status.egress)
     if is_filling:
-        if git and git.submodules:
-            granted[ProxyScope.WORKSPACE] += rules
+        if git and git.submodules:  # The sidecar does not trust the proxy's CA.
+            granted[ProxyScope.WORKSPACE] += [each for each in rules if not each.limits_requests]
         return granted
-    return {**granted, ProxyScope.SANDBOX: rules + workload.step_egress}
+    if (index := workload.open_step) is not None:
+        rules += egress.rules_of(SpecView.of(plan.owner).setup[index].egress, "spec.setup")
+    return {**granted, ProxyScope.SANDBOX: rules}
+
+
+def injections_now(plan: Plan) -> list[Injection]:
+    """Returns the credentials that the gateways are to put into user code's requests."""
+    status, index = plan.owner.status, workload_of(plan.owner).open_step
+    if status.pod_uid is None:
+        return []
+    of_step = None if index is None else SpecView.of(plan.owner).setup[index].credentials
+    return credentials.injections(plan, status.credentials) + credentials.injections(plan, of_step, index)
 
 
 def start(plan: Plan, proxy: Proxy, cleared_steps: int) -> Start:
+    given = {variable.name: variable.value or "" for variable in plan.env if not variable.value_from}
+    names = plan.frozen.credentials or []
     message = Start(
         is_run=False,
         workdir=plan.working_dir,
         proxy=proxy,
-        env={variable.name: variable.value or "" for variable in plan.env if not variable.value_from},
+        env=given | credentials.placeholders(plan, names),
         env_files={
             variable.name: f"{pod_layout.ENV_FILES}/{index}"
             for index, variable in enumerate(plan.env)
@@ -107,7 +122,8 @@ def start(plan: Plan, proxy: Proxy, cleared_steps: int) -> Start:
         witnesses=[],
         capsules=None,
         cleared_stages=cleared_steps,
-        egress=[Rule(each.host, each.ports) for each in plan.frozen.egress or ()],
+        egress=egress.destinations(egress.rules_in(plan.frozen.egress)) + credentials.destinations(plan, names),
+        credentials=names,
         devices=[name for name, count in (plan.sandbox_class.extended_resources or {}).items() if amount(count)],
         secret_names=[each.name for each in plan.env if each.value_from and each.value_from.secret_key_ref],
         records_command_lines=bool(plan.sandbox_class.record_command_lines),

@@ -18,10 +18,10 @@ from witnessbox.policy.lifecycle import verdicts
 from witnessbox.policy.lifecycle.conditions import enter_phase, set_condition
 from witnessbox.policy.lifecycle.progress import Progress
 from witnessbox.policy.network import egress, hosts
-from witnessbox.policy.planning import artifacts
+from witnessbox.policy.planning import artifacts, credentials
 from witnessbox.policy.planning.plan import Plan
 from witnessbox.policy.snapshots import setup_cache
-from witnessbox.wire.messages.core import CapsuleQuery, Rule, Start, Witness
+from witnessbox.wire.messages.core import CapsuleQuery, Start, Witness
 from witnessbox.wire.messages.evidence import Requires
 
 _REASONS = {Verdict.PASS: Reason.PASSED, Verdict.SKIP: Reason.SKIPPED, Verdict.FAIL: Reason.WITNESS_FAILED}
@@ -44,12 +44,12 @@ class RunWorkload:
         return sum(result.verdict is Verdict.PASS for result in self.run.status.setup or ())
 
     @property
-    def step_egress(self) -> list[Rule]:
+    def open_step(self) -> int | None:
         index, entries = self.setup_steps_passed, self.run.status.setup_cache
         for step in (self.run.effective_spec.setup or [])[index : index + 1]:
             if step.cache is None or (entries and not entries[index].reused):
-                return egress.rules_of(step.egress, "spec.setup")
-        return []
+                return index
+        return None
 
     @property
     def artifacts_held_until(self) -> datetime | None:
@@ -80,7 +80,7 @@ class RunWorkload:
     def add_job(self, start: Start, plan: Plan) -> None:
         spec = self.run.effective_spec
         start.is_run, start.reused_steps = True, setup_cache.reused_steps(self.run)
-        start.setup = [_setup_step(index, step) for index, step in enumerate(spec.setup or ())]
+        start.setup = [_setup_step(plan, index, step) for index, step in enumerate(spec.setup or ())]
         start.witnesses = [_witness(inline) for inline in spec.witnesses or ()]
         if query := spec.capsules:
             start.capsules = CapsuleQuery(query.path, query.ids or [], query.files or [], query.witness_names or [])
@@ -222,15 +222,17 @@ def _planned_artifacts(plan: Plan) -> list[Artifact]:
     return artifacts.planned(plan.owner, plan.working_dir, plan.lasting_folders)
 
 
-def _setup_step(index: int, step: SetupStep) -> Witness:
+def _setup_step(plan: Plan, index: int, step: SetupStep) -> Witness:
     timeout = seconds(step.timeout) if step.timeout else None
+    listed = egress.destinations(egress.rules_of(step.egress, "spec.setup"))
     return Witness(
         step.name or f"setup[{index}]",
         command=step.command,
         timeout=timeout,
         is_background=bool(step.background),
         ready_port=step.ready_port,
-        egress=egress.rules_of(step.egress, "spec.setup"),
+        egress=listed + credentials.destinations(plan, step.credentials),
+        placeholders=credentials.placeholders(plan, step.credentials, index),
     )
 
 

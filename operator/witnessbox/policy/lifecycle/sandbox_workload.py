@@ -18,7 +18,7 @@ from witnessbox.policy.lifecycle import approvals, changes, verdicts
 from witnessbox.policy.lifecycle.conditions import enter_phase, set_condition
 from witnessbox.policy.lifecycle.progress import Progress
 from witnessbox.policy.planning.plan import Plan
-from witnessbox.wire.messages.core import Cause, Failure, Rule, Start, Witness
+from witnessbox.wire.messages.core import Cause, Failure, Start, Witness
 
 _OUT_OF_MEMORY = Failure(
     Cause.OUT_OF_MEMORY, "The sandbox ran out of memory, and lost all of its processes. Raise resources.memory."
@@ -35,6 +35,7 @@ class SandboxWorkload:
 
     is_dry_run = False
     setup_steps_passed = 0
+    open_step = None
     artifacts_held_until = None
     delete_at = None
     verdict = None
@@ -45,10 +46,6 @@ class SandboxWorkload:
 
     @property
     def artifacts(self) -> list[Artifact]:
-        return []
-
-    @property
-    def step_egress(self) -> list[Rule]:
         return []
 
     @property

@@ -25,10 +25,12 @@ from witnessbox.policy.lifecycle.conditions import ISOLATION_FAULTS, set_conditi
 from witnessbox.policy.lifecycle.progress import Progress
 from witnessbox.policy.lifecycle.proof import Proof, describe_breaches
 from witnessbox.policy.lifecycle.workload import workload_of
+from witnessbox.policy.planning import credentials
 from witnessbox.policy.planning.live_limits import live_limits_of
 from witnessbox.policy.planning.plan import Plan
 from witnessbox.policy.planning.spec_view import SpecView
 from witnessbox.wire.messages.core import Filled, Guard
+from witnessbox.wire.messages.gateway import Offer
 from witnessbox.wire.messages.proof import Observation
 
 
@@ -60,11 +62,13 @@ def refit(plan: Plan, bounds: list[LimitRangeBound]) -> None:
     plan.check_sizes()
 
 
-def follow_spec(plan: Plan, gateway: str) -> None:
-    """Brings the deadline, the egress and the allowed commands up to the spec, as far as the plan permits."""
+def follow_spec(plan: Plan, gateway: str, offer: Offer | None = None) -> None:
+    """Brings the deadline, egress, credentials and allowed commands up to the spec, as far as the plan permits."""
     status, limits = plan.owner.status, live_limits_of(plan)
     status.expires_at, status.gateway = plan.expires_at, gateway
     status.egress = limits.egress if limits.egress or plan.frozen.egress or status.egress is not None else None
+    status.credentials = limits.credentials if plan.frozen.credentials else None
+    status.proxy_ca = credentials.proxy_ca(plan, offer)
     status.allowed_commands = limits.allowed_commands
     workload_of(plan.owner).set_withheld(limits.withheld)
 

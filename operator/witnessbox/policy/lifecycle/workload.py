@@ -18,7 +18,7 @@ from witnessbox.policy.lifecycle.progress import Progress
 from witnessbox.policy.lifecycle.run_workload import RunWorkload
 from witnessbox.policy.lifecycle.sandbox_workload import SandboxWorkload
 from witnessbox.policy.planning.plan import Plan
-from witnessbox.wire.messages.core import Rule, Start
+from witnessbox.wire.messages.core import Start
 
 
 class Workload(Protocol):
@@ -29,8 +29,8 @@ class Workload(Protocol):
     def setup_steps_passed(self) -> int: ...
 
     @property
-    def step_egress(self) -> list[Rule]:
-        """What the setup step whose turn it is may reach, beside the sandbox's own egress."""
+    def open_step(self) -> int | None:
+        """The index of the setup step whose turn it is, if it is to run. Its own egress and credentials then hold."""
 
     @property
     def applying(self) -> ConsumedApproval | None:

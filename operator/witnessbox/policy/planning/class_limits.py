@@ -14,7 +14,7 @@ from witnessbox.api.reasons import Reason
 from witnessbox.api.sandbox_class import Limits, SandboxClass
 from witnessbox.api.sandbox_spec import Resources, SandboxContents
 from witnessbox.policy.errors import TerminalError
-from witnessbox.policy.network import egress
+from witnessbox.policy.network import egress, hosts
 from witnessbox.policy.network.label_selectors import selects
 from witnessbox.policy.planning import allowed_commands
 from witnessbox.policy.planning.spec_view import SpecView
@@ -104,7 +104,8 @@ def _excesses(request: SpecView, limits: Limits, default_image: str) -> Iterator
     ceiling = egress.rules_of(limits.egress, "the class's limits.egress")
     for field, rule in _egress_rules(request):
         if port := egress.beyond(rule, ceiling):
-            yield field, f"{rule.host} on port {port}", f"limits.egress ({egress.describe(ceiling)})"
+            requests = "all those requests to " if hosts.allows(ceiling, rule.host, port) else ""
+            yield field, f"{requests}{rule.host} on port {port}", f"limits.egress ({egress.describe(ceiling)})"
     for index, entry in enumerate(contents.allowed_commands or ()):
         if not allowed_commands.covers(limits.allowed_commands, entry):
             limit = f"limits.allowedCommands ({allowed_commands.describe(limits.allowed_commands)})"

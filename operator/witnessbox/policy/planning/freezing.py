@@ -14,11 +14,12 @@ from witnessbox.api.snapshot_origin import StartingSnapshot
 from witnessbox.api.status import FrozenPlan, LimitRangeBound
 from witnessbox.policy.errors import TerminalError
 from witnessbox.policy.network import egress
-from witnessbox.policy.planning import artifacts, inheritance, paths, pod_metadata
+from witnessbox.policy.planning import artifacts, credentials, inheritance, paths, pod_metadata
 from witnessbox.policy.planning.class_limits import check_allowed, check_size
 from witnessbox.policy.planning.plan import Plan
 from witnessbox.policy.planning.spec_view import SpecView
 from witnessbox.policy.quoting import quoted
+from witnessbox.wire.messages.gateway import Offer
 
 _BUILT_IN = Resources(cpu="1", memory="512Mi", pids=256, tmp_size="64Mi", scratch_size="1Gi")
 _MINIMUM = Resources(cpu="10m", memory="32Mi", pids=8, tmp_size="1Mi", scratch_size="1Mi")
@@ -35,6 +36,7 @@ def freeze(
     *,
     has_shared_quota: bool = False,
     snapshot: StartingSnapshot | None = None,
+    offer: Offer | None = None,
 ) -> FrozenPlan:
     """Applies the class to the owner's spec. Raises TerminalError for everything that can be refused without a pod."""
     request, defaults = SpecView.of(owner), sandbox_class.spec.defaults or Defaults()
@@ -60,6 +62,7 @@ def freeze(
         shared_quota=has_shared_quota or None,
         limit_ranges=list(bounds) or None,
         egress=egress.open_hosts(egress.narrowed(request.egress(defaults), wanted)) or None,
+        credentials=credentials.granted(request, sandbox_class.spec, offer) or None,
         allowed_commands=request.allowed_commands(sandbox_class.spec),
         snapshot=snapshot,
         source_bytes=(snapshot and snapshot.origin.source_bytes) or None,
@@ -68,6 +71,7 @@ def freeze(
     _check_workspace(plan := Plan.of(owner, frozen), request)
     _check_image_paths(plan, request)
     _check_cached_steps(plan, request)
+    credentials.check(plan)
     if snapshot:
         inheritance.check(request, snapshot.origin, plan.image_copies)
     if request.check:

@@ -88,6 +88,10 @@ class SpecView:
         """The spec's egress, or else the class's default."""
         return defaults.egress if self.contents.egress is None else self.contents.egress
 
+    def credentials(self, defaults: Defaults) -> list[str]:
+        """The spec's credentials, or else the class's default."""
+        return (defaults.credentials if self.contents.credentials is None else self.contents.credentials) or []
+
     def allowed_commands(self, sandbox_class: SandboxClassSpec) -> list[str] | None:
         """The spec's allowedCommands, or else the class's default, or else the class's limit."""
         sources = (self.contents, sandbox_class.defaults or Defaults(), sandbox_class.limits or Limits())

@@ -68,6 +68,7 @@ def keys(plan: Plan, image_digest: str, architecture: str, file_digests: Sequenc
         "image": [image_digest, architecture, frozen.runner_image],
         "env": [each.to_json() for each in plan.env],
         "egress": [each.to_json() for each in frozen.egress or ()],
+        "credentials": frozen.credentials,
         "allowedCommands": frozen.allowed_commands,
         # A step that is starved can leave less than it should, and still exit 0.
         "resources": frozen.resources.to_json(),
@@ -75,6 +76,6 @@ def keys(plan: Plan, image_digest: str, architecture: str, file_digests: Sequenc
     }
     found = [sha256(canonical(sandbox))]
     for step, files in zip(request.cached_steps, file_digests, strict=True):
-        definition = step.model_dump(mode="json", include={"command", "egress"})
+        definition = step.model_dump(mode="json", include={"command", "egress", "credentials"})
         found.append(sha256(canonical({"after": found[-1], "step": definition, "files": files})))
     return found[1:]

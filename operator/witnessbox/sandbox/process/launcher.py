@@ -4,6 +4,7 @@ import errno
 import os
 import shlex
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -15,12 +16,13 @@ from witnessbox.sandbox.process.child import ChildProcess, OutputSink
 from witnessbox.sandbox.process.masking import Secrets
 from witnessbox.sandbox.process.run_control import RunControl
 from witnessbox.sandbox.process.spawner import ProcessSpec, Spawner
+from witnessbox.sandbox.trust import trust
 from witnessbox.sandbox.writable_folders import WritableFolders
 from witnessbox.wire.messages.commands import Window
 from witnessbox.wire.messages.core import Action, Cause, Failed, Start
 from witnessbox.wire.messages.proof import Confine
 from witnessbox.wire.shared.event_buffer import EventBuffer
-from witnessbox.wire.shared.pod_layout import HOME
+from witnessbox.wire.shared.pod_layout import HOME, SCRATCH
 from witnessbox.wire.shared.root_hints import NEVER_ROOT, ROOT_PROGRAMS
 
 
@@ -64,6 +66,7 @@ class Launcher:
         self._given_env = given_environment(job)
         self._home = self._given_env.get("HOME") or HOME
         self._base_env = base_environment(job, limits.address, self._home)
+        self._trusted_ca = ""
         self.secrets = Secrets(self._given_env.get(name, "") for name in job.secret_names)
 
     async def start(self, command: Command, sink: OutputSink) -> ChildProcess:
@@ -93,6 +96,7 @@ class Launcher:
 
     def _prepare(self, command: Command) -> ProcessSpec:
         """Check that the command may run, record the decision in the audit, and return what to execute."""
+        self._trust_proxy_ca()
         env, cwd = self.env_and_cwd(command)
         folders = env["PATH"].split(":")
         argv = command.argv or executables.split_line(command.line, folders, cwd)
@@ -123,6 +127,15 @@ class Launcher:
         spec = ProcessSpec(path, argv, env, cwd, restrict if self._has_landlock else None, command.terminal)
         spec.merges_stderr, spec.is_lasting = command.merges_stderr, command.is_lasting
         return spec
+
+    def _trust_proxy_ca(self) -> None:
+        """An edit to a live Sandbox's rules can bring the CA, so each command checks for a new one."""
+        if (certificate := self.control.proxy_ca) and certificate != self._trusted_ca:
+            with suppress(
+                OSError
+            ):  # On a full disk the command must still start, as it may be the one that makes room.
+                self._base_env |= trust(f"{self.job.proxy.ca_bundle}\n{certificate}", SCRATCH, with_java=True)
+                self._trusted_ca = certificate
 
     def _record(self, action: Action, reason: str, subject: str, command: Command) -> None:
         if command.is_script:

@@ -25,6 +25,10 @@ class RunControl:
         """The entries of allowedCommands, or None if any command may run."""
         return self._allowed.commands
 
+    @property
+    def proxy_ca(self) -> str:
+        return self._allowed.proxy_ca
+
     def allow(self, request: Allow) -> bool:
         """Replace the allowed commands, unless the request is older than the one in force. Return whether it counts."""
         if request.generation >= self._allowed.generation:

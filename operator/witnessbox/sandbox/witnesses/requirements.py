@@ -29,6 +29,9 @@ def _unmet(
         f"egress to {each} is not allowed" for each in requires.egress if not _is_egress_allowed(each, job.egress)
     )
     yield from (f"the resource {name} is not provided" for name in requires.resources if name not in job.devices)
+    yield from (
+        f"the credential {name} is not provided" for name in requires.credentials if name not in job.credentials
+    )
 
 
 def _is_egress_allowed(destination: str, rules: list[Rule]) -> bool:

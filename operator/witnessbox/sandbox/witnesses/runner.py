@@ -121,7 +121,9 @@ class WitnessRunner:
     async def _start_in_background(self, index: int, step: Witness, identity: WitnessId) -> Outcome:
         output = StepOutput(index, self._launcher.secrets, self._results, self._spool, self._container_log)
         self._background.append((server := BackgroundStep(index, step, output, self._launcher), identity))
-        command = Command("Setup", step.command or [""], name=step.name, is_lasting=True)
+        command = Command(
+            "Setup", step.command or [""], name=step.name, override_env=step.placeholders, is_lasting=True
+        )
         return output.added_to(await server.start(command, self._monitor), self._budget.excerpt)
 
     async def _load_capsules(self, query: CapsuleQuery) -> LoadedCapsules:
@@ -241,7 +243,9 @@ def _command(kind: str, witness: Witness) -> Command:
     workdir = os.path.join(WORK, witness.workdir) if is_in_workspace else witness.workdir
     command = Command(kind, argv, name=name, workdir=workdir, is_script=not witness.command)
     # A run can adjust a capsule that someone else wrote. An inline witness's variables are the run's own.
-    return replace(command, default_env=witness.env) if witness.capsule else replace(command, override_env=witness.env)
+    if witness.capsule:
+        return replace(command, default_env=witness.env)
+    return replace(command, override_env=witness.env | witness.placeholders)
 
 
 def _setup_failure(step: Witness, outcome: Outcome) -> Failure:

@@ -236,6 +236,13 @@ class Chunk(Message):
 class Rule:
     host: str  # Normalised: a name, an address, *.suffix or *.
     ports: list[int]
+    # Only a gateway is told of these two. None allows any.
+    methods: list[str] | None = None
+    paths: list[str] | None = None
+
+    @property
+    def limits_requests(self) -> bool:
+        return self.methods is not None or self.paths is not None
 
 
 @dataclass
@@ -260,6 +267,7 @@ class Witness:
     is_background: bool = False
     ready_port: int | None = None
     egress: list[Rule] = field(default_factory=list, metadata=HINT)
+    placeholders: dict[str, str] = field(default_factory=dict)  # By variable. They are no part of the step's digest.
 
 
 @dataclass
@@ -300,8 +308,9 @@ class Start(Message):
     capsules: CapsuleQuery | None = None
     setup: list[Witness] = field(default_factory=list)
     cleared_stages: int = 0
-    egress: list[Rule] = field(default_factory=list)  # This and the next are only for `requires`.
+    egress: list[Rule] = field(default_factory=list)  # This and the next two are only for `requires`.
     devices: list[str] = field(default_factory=list)
+    credentials: list[str] = field(default_factory=list)
     only_digests: list[str] | None = None  # A replay runs no other witness.
     artifacts: list[str] = field(default_factory=list)
     # Seconds between attempts on the canary. If an older supervisor ignores it, the record has no watched period.
@@ -329,6 +338,8 @@ class Allow(Message):
     generation: int  # The spec's generation, so that a delayed message cannot undo a later one.
     commands: list[str] | None
     egress: list[Rule] = field(default_factory=list, metadata=HINT)  # The names that the pod's name server answers.
+    # For user code to trust. Where this is ignored, TLS fails to the hosts whose connections the gateway decrypts.
+    proxy_ca: str = field(default="", metadata=HINT)
 
 
 @dataclass

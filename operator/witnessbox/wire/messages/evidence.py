@@ -11,6 +11,7 @@ class Requires:
     env: list[str] = field(default_factory=list)
     egress: list[str] = field(default_factory=list)  # HOST or HOST:PORT.
     resources: list[str] = field(default_factory=list)
+    credentials: list[str] = field(default_factory=list)
 
 
 @dataclass

@@ -16,6 +16,9 @@ class Event:
     port: int | None = None
     protocol: str | None = None
     subject: str | None = None
+    credential: str | None = field(default=None, metadata=HINT)
+    method: str | None = field(default=None, metadata=HINT)
+    rule: str | None = field(default=None, metadata=HINT)
     count: int = 1
     last_timestamp: str | None = None
     command_digest: str | None = field(default=None, metadata=HINT)
@@ -52,6 +55,35 @@ class AwaitEvents(Message):
 
 
 @dataclass
+class Injection:
+    """A credential that user code may use. It says where the gateway finds the value, and never holds that."""
+
+    name: str
+    placeholder: str
+    source: str  # SECRET/KEY
+    header: str
+    rules: list[Rule]
+    plain_rules: list[Rule]  # Those of `rules` that also hold without TLS.
+    ca_bundle: str = ""
+
+
+@dataclass
+class Offer(Message):
+    """What a gateway has for credentials and for rules on requests."""
+
+    authorities: list[str]  # The certificates of the proxy's CAs, in PEM. A new sandbox is to trust the last.
+    sources: list[str]  # Each SECRET/KEY that has a usable value.
+
+
+@dataclass
+class AwaitOffer(Message):
+    """Answered by the gateway's Offer as soon as that is not the known one, or else after `seconds`."""
+
+    known: Offer | None
+    seconds: float
+
+
+@dataclass
 class Grant(Message):
     """Serve this sandbox by these rules from now on. Answered by Done once tunnels that they forbid are closed.
 
@@ -69,6 +101,8 @@ class Grant(Message):
     # A gateway closes egress at the earliest deadline of all grants for a sandbox_id. 0 or less closes it for good.
     seconds_left: float
     pod_name: str = field(default="", metadata=HINT)  # To pass requests for the pod's own servers back to it.
+    injections: list[Injection] = field(default_factory=list)  # For user code, whose rules they add to.
+    proxy_ca: str = field(default="", metadata=HINT)  # The one of the Offer's authorities that user code trusts.
 
 
 @dataclass

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from witnessbox.wire.messages.core import Action
 from witnessbox.wire.messages.gateway import Batch, Collect, Event
@@ -23,7 +23,17 @@ _MAX_HELD_COMMAND_LENGTH = 4 * 2**20
 _BATCH_EVENTS, _BATCH_COMMAND_LENGTH = 1500, 64 * 1024  # With these, a batch fits into one frame.
 _MAX_TEXT_LENGTH = 260
 
-_Kind = tuple[Action, str, str | None, int | None, str | None, str | None]
+
+class RequestFacts(NamedTuple):
+    """What an event says of an HTTP request. It has no path and no header."""
+
+    credential: str | None = None
+    method: str | None = None
+    rule: str | None = None
+
+
+_NO_REQUEST = RequestFacts()
+_Kind = tuple[Action, str, str | None, int | None, str | None, str | None, str | None, str | None, str | None]
 
 
 def timestamp() -> str:
@@ -44,6 +54,9 @@ def event_json(event: Event, sandbox_id: str, source: str) -> dict[str, Any]:
         "destinationPort": event.port,
         "protocol": event.protocol,
         "subject": event.subject,
+        "credential": event.credential,
+        "method": event.method,
+        "rule": event.rule,
         "commandDigest": event.command_digest,
         "command": event.command,
         "count": event.count,
@@ -76,8 +89,11 @@ class EventBuffer:
         port: int | None = None,
         protocol: str | None = None,
         subject: str | None = None,
+        request: RequestFacts | None = None,
     ) -> None:
-        kind = self._begin(action, reason, host, port, protocol, subject)
+        self._begin()
+        credential, method, rule = request or _NO_REQUEST
+        kind = action, reason, _escaped(host), port, protocol, _escaped(subject), credential, method, _escaped(rule)
         if self._singles_since_collection < MAX_SINGLE_EVENTS and len(self._numbered) < _MAX_HELD_BEFORE_MERGING:
             self._singles_since_collection += 1
             self._number(Event(0, timestamp(), *kind))
@@ -86,7 +102,8 @@ class EventBuffer:
 
     def add_command(self, action: Action, reason: str, subject: str, line: str, shown: str | None = None) -> None:
         """Adds an event with the digest of a command line. `shown` is that line, if it may be recorded."""
-        kind = self._begin(action, reason, None, None, None, subject)
+        self._begin()
+        kind = action, reason, None, None, None, _escaped(subject), *_NO_REQUEST
         if len(self._numbered) >= MAX_HELD_EVENTS:  # No operator has stored anything for a long time.
             self._merge(kind)
             return
@@ -119,17 +136,14 @@ class EventBuffer:
     async def wait_for_news(self) -> None:
         await self._has_events.wait()
 
-    def _begin(
-        self, action: Action, reason: str, host: str | None, port: int | None, protocol: str | None, subject: str | None
-    ) -> _Kind:
+    def _begin(self) -> None:
         if self.sealed:
             raise RuntimeError("an event after the seal would be missing from a record that says it is complete")
         self._has_events.set()
-        return action, reason, _escaped(host), port, protocol, _escaped(subject)
 
     def _merge(self, kind: _Kind) -> None:
         if kind not in self._merging and len(self._merging) >= MAX_MERGED_EVENTS:
-            kind = (kind[0], kind[1], None, None, None, None)
+            kind = (kind[0], kind[1], None, None, None, None, kind[6], None, None)  # Each credential keeps its count.
         if merged := self._merging.get(kind):
             merged.count, merged.last_timestamp = merged.count + 1, timestamp()
         else:
