@@ -111,6 +111,7 @@ class Manager:
         user_ids, waitlist = UserIds(cache, settings), Waitlist(cache, router.wake)
         pods = PodManager(api, cache, namespaces, settings)
         warm_pods = WarmPods(cache, namespaces, self._nodes, self._gateways, controls, settings)
+        vault = Vault(self._store)
         self._pools = PoolReconciler(
             api=api,
             cache=cache,
@@ -122,8 +123,8 @@ class Manager:
             warm_pods=warm_pods,
             nodes=self._nodes,
             settings=settings,
+            is_restoring=vault.is_restoring,
         )
-        vault = Vault(self._store)
         self._sweeper = Sweeper(api, cache, vault)
         self._snapshots = SnapshotReconciler(api, cache, events, self._keyring, vault)
         services = Services(

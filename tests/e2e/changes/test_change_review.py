@@ -122,7 +122,7 @@ def test_a_reviewer_sees_every_byte_and_no_other_patch(tenant, approver, sandbox
 def test_too_large_a_change_names_its_cause_and_leaves_the_last_one_frozen(tenant, sandbox):
     sandbox.commands.run("head -c 900000 /dev/urandom > fits", check=True)
     fitting = sandbox.diff()
-    sandbox.commands.run("mkdir build; head -c 5000000 /dev/urandom > build/out", check=True)
+    sandbox.commands.run("mkdir build; head -c 17000000 /dev/urandom > build/out", check=True)
 
     with pytest.raises(InputRefused, match=r"largest part is 'build/out'.*\.gitignore") as caught:
         sandbox.diff()

@@ -3,7 +3,7 @@
 import logging
 import secrets
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from prometheus_client.core import GaugeMetricFamily
@@ -42,6 +42,7 @@ log = logging.getLogger(__name__)
 _RESYNC_SECONDS = 60
 _NAMESPACE_RETRY_SECONDS = 5
 _REFILL_SECONDS = 0.5  # Starting a pod would slow down the work that has just adopted one.
+_RESTORE_SECONDS = 15  # For the same reason, the refill waits up to this long while a snapshot is restored.
 _POLICY_SECONDS = 0.5  # So that live sandboxes see a broken policy before a pool repairs it.
 _GIVE_WAY_SECONDS = 2  # Long enough for a pod to go, and for work that waits for quota to take its place.
 _REPLACE_SECONDS = 60  # A pod that failed its proof, or went to a bad node, may be followed by another that does.
@@ -81,6 +82,7 @@ class PoolReconciler:
         warm_pods: WarmPods,
         nodes: NodeHealth,
         settings: Settings,
+        is_restoring: Callable[[str], bool],
     ) -> None:
         self.queue: WorkQueue[str] = WorkQueue("pools", self._reconcile, lambda namespace: namespace)
         self._api = api
@@ -93,6 +95,7 @@ class PoolReconciler:
         self._pods = warm_pods
         self._nodes = nodes
         self._settings = settings
+        self._is_restoring = is_restoring
         self._images = LatestImages()
         self._pools: dict[str, list[Pool]] = {}
         self._paused_until: dict[str, float] = {}  # No pod is made or given up in the namespace before then.
@@ -157,6 +160,8 @@ class PoolReconciler:
         await self._cache.synced.wait()
         if (pause := self._paused_until.get(namespace, 0) - time.monotonic()) > 0:
             return pause
+        if pause > -_RESTORE_SECONDS and self._is_restoring(namespace):
+            return _REFILL_SECONDS
         self._paused_until.pop(namespace, None)
         entries = self._entries(namespace)
         found = await self._api.find(NAMESPACES.path(name=namespace)) if entries else None

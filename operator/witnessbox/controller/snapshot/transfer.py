@@ -12,6 +12,7 @@ from witnessbox.api.patterns import DIGEST
 from witnessbox.api.reasons import Reason
 from witnessbox.controller.cluster.store_client import StoreClient
 from witnessbox.controller.pod.client import PodClient
+from witnessbox.controller.snapshot.recent_packs import RecentPacks
 from witnessbox.policy.errors import TerminalError
 from witnessbox.policy.snapshots.contents import Trees
 from witnessbox.policy.snapshots.manifest import MAX_PACKS, SnapshotManifest, StoredTree
@@ -66,6 +67,7 @@ class _Pipeline(Generic[T]):
 @dataclass
 class Transfer:
     store: StoreClient
+    recent: RecentPacks
     space: Space
     client: PodClient
     damaged: set[str]  # The keys of the space that were found damaged. A snapshot that has such a pack writes it anew.
@@ -143,7 +145,7 @@ class Transfer:
 
     async def _get(self, digest: str) -> bytes:
         try:
-            return await read_piece(self.store, self.space, digest)
+            return await self.recent.read(self.space, digest)
         except StoreError as error:
             if error.reason is Reason.OBJECT_DAMAGED:
                 self.damaged.add(layout.snapshot_key(digest))
@@ -154,14 +156,6 @@ class Transfer:
         async with self.client.open(listener) as channel:
             await channel.send(request)
             yield channel
-
-
-async def read_piece(store: StoreClient, space: Space, digest: str) -> bytes:
-    """Returns a manifest or a pack. The store has checked it against the digest."""
-    if (content := await store.get(space, layout.snapshot_key(digest))) is None:
-        message = f"The store lacks the piece {digest:.12} of the snapshot, which was deleted or lost. Use another."
-        raise StoreError(Reason.NOT_STORED, message)
-    return content
 
 
 async def _receive(channel: Channel) -> Message:

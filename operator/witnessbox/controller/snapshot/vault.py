@@ -12,7 +12,8 @@ from witnessbox.api.reasons import Reason
 from witnessbox.api.snapshot_origin import SnapshotOrigin
 from witnessbox.controller.cluster.store_client import StoreClient
 from witnessbox.controller.pod.client import PodClient
-from witnessbox.controller.snapshot.transfer import Transfer, read_piece
+from witnessbox.controller.snapshot.recent_packs import RecentPacks, read_piece
+from witnessbox.controller.snapshot.transfer import Transfer
 from witnessbox.policy.digests import sha256
 from witnessbox.policy.errors import TerminalError
 from witnessbox.policy.planning.plan import Plan
@@ -27,13 +28,14 @@ from witnessbox.wire.messages.workspace import Frozen
 from witnessbox.wire.transport.channel import expect
 
 # At once. A namespace's first transfer is not counted among the shared ones, so that no other can keep it waiting.
-_SHARED_TRANSFERS, _RESTORES_PER_NAMESPACE = 8, 3
+_SHARED_TRANSFERS, _RESTORES_PER_NAMESPACE = 8, 4
 _PAUSE_SECONDS = 40
 
 
 @dataclass
 class _Namespace:
     users: int = 0
+    restores: int = 0
     has_transfer: bool = False
     writing: asyncio.Lock = field(default_factory=asyncio.Lock)
     restoring: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_RESTORES_PER_NAMESPACE))
@@ -50,11 +52,15 @@ class Vault:
         self.on_litter: Callable[[str], None] = lambda _namespace: None  # A write was left half done.
         self._namespaces: defaultdict[Space, _Namespace] = defaultdict(_Namespace)
         self._transfers = asyncio.Semaphore(_SHARED_TRANSFERS)
+        self._recent = RecentPacks(store)
         self._pins: dict[str, tuple[Space, str]] = {}
         self._damaged: defaultdict[Space, set[str]] = defaultdict(set)
 
     def pinned(self, space: Space) -> set[str]:
         return {key for its_space, key in self._pins.values() if its_space == space}
+
+    def is_restoring(self, namespace: str) -> bool:
+        return any(each.restores for space, each in self._namespaces.items() if space.namespace == namespace)
 
     def unpin(self, holder: str) -> None:
         self._pins.pop(holder, None)
@@ -113,8 +119,14 @@ class Vault:
 
     async def restore(self, space: Space, manifest: SnapshotManifest, client: PodClient, plan: Plan) -> None:
         trees = trees_to_restore(plan, manifest)
-        async with self._using(space) as namespace, namespace.restoring, self._transferring(namespace):
-            await self._transfer(space, client).restore(manifest, trees)
+        async with self._using(space) as namespace:
+            namespace.restores += 1
+            try:
+                async with namespace.restoring, self._transferring(namespace):
+                    with self._recent:
+                        await self._transfer(space, client).restore(manifest, trees)
+            finally:
+                namespace.restores -= 1
 
     async def save_patch(self, space: Space, holder: str, client: PodClient, sandbox_uid: str, frozen: Frozen) -> None:
         stream = layout.patch_stream(sandbox_uid, frozen.digest)
@@ -126,7 +138,7 @@ class Vault:
                     await self.store.put(space, key, piece)
 
     def _transfer(self, space: Space, client: PodClient) -> Transfer:
-        return Transfer(self.store, space, client, self._damaged[space])
+        return Transfer(self.store, self._recent, space, client, self._damaged[space])
 
     @asynccontextmanager
     async def _writing(self, space: Space, patience: float | None = None) -> AsyncIterator[None]:
