@@ -13,6 +13,7 @@ from e2e.conftest import (  # noqa: F401
     new_tenant,
     operator,
     tenant,
+    viewer,
 )
 
 # A module's first test also waits for the downloads, and for the environment to start.

@@ -116,6 +116,8 @@ class Site(BaseHTTPRequestHandler):
 
     def answer(self, body, status=200):
         self.send_response(status)
+        if status == 401:
+            self.send_header("WWW-Authenticate", 'Basic realm="site"')
         self.send_header("Content-Type", "text/html")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()

@@ -59,7 +59,9 @@ class Gateways:
         while True:
             before = self.offer
             with suppress(OSError, Failed):
-                self.offer = await self._next_offer()
+                offer = await self._next_offer()
+                if before is None or offer.revision >= before.revision:  # An older one may lack a CA that is in use.
+                    self.offer = offer
             if self.offer != before:
                 changed()
             # Also after an answer, because two gateways can differ in an upgrade, and each would answer at once.

@@ -13,7 +13,7 @@ _MOST_PACKS = 24
 
 
 class RecentPacks:
-    """It holds packs only while it has several readers, so a later restore always finds what the store has then."""
+    """Holds the latest packs of all namespaces, and only while several restores are under way."""
 
     def __init__(self, store: StoreClient) -> None:
         self._store = store

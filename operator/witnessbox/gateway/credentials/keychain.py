@@ -4,7 +4,7 @@ import asyncio
 import os
 import re
 import ssl
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from functools import lru_cache
@@ -20,14 +20,16 @@ _PROTOCOLS = ["http/1.1"]
 
 class Keychain:
     def __init__(self) -> None:
+        self.on_new_values: Callable[[], None] = lambda: None
         self._values: dict[str, bytes] = {}  # By SECRET/KEY.
         self._replaced: dict[str, bytes] = {}
         self._authorities: Sequence[Authority] = ()
+        self._revision = 0
         self._changed = asyncio.Event()
 
     @property
     def offer(self) -> Offer:
-        return Offer([each.root for each in self._authorities], sorted(self._values))
+        return Offer([each.root for each in self._authorities], sorted(self._values), self._revision)
 
     async def next_offer(self, known: Offer | None, seconds: float) -> Offer:
         with suppress(TimeoutError):
@@ -42,13 +44,15 @@ class Keychain:
         trimmed = {source: value.removeprefix(_BYTE_ORDER_MARK).strip() for source, value in stored.items()}
         usable = {source: value for source, value in trimmed.items() if _VALUE.fullmatch(value)}
         self._replaced |= {source: value for source, value in self._values.items() if usable.get(source) != value}
-        self._values = usable
+        has_changed, self._values = usable != self._values, usable
+        if has_changed:
+            self.on_new_values()
         self._notify()
         return sorted(trimmed.keys() - usable.keys())
 
-    def set_authorities(self, authorities: Sequence[Authority]) -> None:
+    def set_authorities(self, authorities: Sequence[Authority], revision: int = 0) -> None:
         """The last one is for new sandboxes."""
-        self._authorities = authorities
+        self._authorities, self._revision = authorities, revision
         self._notify()
 
     def value(self, source: str) -> bytes | None:

@@ -15,6 +15,7 @@ Entries = Mapping[str, bytes]
 
 REPLACE_AFTER, KEEP_REPLACED = timedelta(days=90), timedelta(days=30)
 
+_SETTLE = timedelta(minutes=5)
 _OWN, _BROUGHT = "own", "brought"
 _NAME = re.compile(rf"([0-9]{{1,11}})-({_OWN}|{_BROUGHT})\.pem")
 
@@ -29,10 +30,13 @@ def with_own(entries: Entries, now: datetime, *, must_rotate: bool) -> tuple[Ent
 
 def with_brought(entries: Entries, brought: bytes | None, now: datetime) -> tuple[Entries, str | None]:
     """Like `with_own`, for an administrator's CA. While that cannot be read, the last copy of it serves."""
-    copies = [name for name in _in_order(entries) if _BROUGHT in name and brought in (None, entries[name])]
+    copies = [name for name in _in_order(entries) if _BROUGHT in name]
     if brought is None:
         return entries, copies[-1] if copies else None
-    current = copies[-1] if copies else _new_name(entries, _BROUGHT, now)
+    # Right after a rotation, an earlier CA means that this gateway lags. Later, the administrator has gone back to it.
+    is_settled = bool(copies) and _added_at(copies[-1]) + _SETTLE < now
+    same = [name for name in (copies[-1:] if is_settled else copies) if entries[name] == brought]
+    current = same[-1] if same else _new_name(entries, _BROUGHT, now)
     return _without_old({**entries, current: brought}, current, now), current
 
 

@@ -86,16 +86,16 @@ class SecretWatch:
             changed = {**secret, "metadata": {**secret["metadata"], "annotations": annotations}, "data": data}
             try:
                 # If another gateway was quicker, this conflicts, and the watch brings what that one has stored.
-                await self._api.replace(SECRETS.path(self._settings.namespace, names.PROXY_CA_SECRET), changed)
+                secret = await self._api.replace(SECRETS.path(self._settings.namespace, names.PROXY_CA_SECRET), changed)
             except TRANSIENT_ERRORS as error:
                 log.info("The proxy's CAs were not stored: %s", error)
                 return False
-        self._use(wanted, current)
+        self._use(wanted, current, int(secret["metadata"]["resourceVersion"]))
         return True
 
-    def _use(self, entries: Mapping[str, bytes], current: str | None) -> None:
+    def _use(self, entries: Mapping[str, bytes], current: str | None, revision: int) -> None:
         in_order = sorted(entries, key=lambda name: (name == current, name)) if current else []
-        self._keychain.set_authorities(authorities := [_parse(entries[name]) for name in in_order])
+        self._keychain.set_authorities(authorities := [_parse(entries[name]) for name in in_order], revision)
         metrics.CA_EXPIRY.set(authorities[-1].expires_at.timestamp() if authorities else 0)
 
     def _brought(self, now: datetime) -> bytes | None:

@@ -78,7 +78,7 @@ class ProxyConnection:
         addresses = self._route.addresses if self._route else ()
         is_listed = hosts.allows(self._entry.rules(self._scope), self._host, self._port)
         if self._session:
-            is_listed = is_listed and self._session.is_allowed()
+            is_listed = is_listed and self._session.follow_change()
         elif self._forwarder:
             is_listed = is_listed and not self._must_inspect()
         if not (is_listed and self._context.router.permits(addresses, self._entry.private_ranges)):

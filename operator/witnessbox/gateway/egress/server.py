@@ -41,6 +41,7 @@ class EgressProxy:
             buffer_bytes=settings.socket_buffer_bytes,
         )
         self._connections: set[ProxyConnection] = set()
+        keychain.on_new_values = registry.close_forbidden_connections  # That also updates their scrubbers.
 
     def protocol(self) -> Stream:
         """The protocol factory for `loop.create_server`."""

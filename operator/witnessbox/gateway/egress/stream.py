@@ -48,7 +48,7 @@ class Stream(asyncio.Protocol):
         self._on_connected(self)
 
     def data_received(self, data: bytes) -> None:
-        if self._discarding:
+        if self._discarding or (self._tls and self._tls.has_ended):
             return
         self.active_at = self._clock()
         if tls := self._tls:
@@ -62,10 +62,11 @@ class Stream(asyncio.Protocol):
             if len(self.buffer) >= _READ_AHEAD_BYTES:
                 self._pause()
         if tls and tls.has_ended:
-            self.was_cut = tls.error is not None
             self.eof_received()
 
     def eof_received(self) -> bool:
+        if tls := self._tls:  # Only the peer's alert shows that nobody in between has ended the connection.
+            self.was_cut = not tls.has_ended or tls.error is not None
         self.ended.set()
         self._readable.set()
         if self._sink:

@@ -12,9 +12,9 @@ from urllib.parse import unquote
 Segments = Sequence[str]
 
 _MOST_DECODINGS = 3
+_MAX_PATH_BYTES = 4096
 _NOT_IN_A_PATTERN = re.compile(r"[\x00-\x1f\x7f?#%;\\]")
 _CONTROL_OR_WIDE_ESCAPE = re.compile(r"[\x00-\x1f\x7f]|%u[0-9a-f]{4}", re.IGNORECASE)
-_DOTS = re.compile(r"[. ]*\.[. ]*")  # Windows drops the dots and spaces at the end of a name.
 
 
 def check_pattern(pattern: str) -> str:
@@ -24,7 +24,7 @@ def check_pattern(pattern: str) -> str:
     _, *inner, last = pattern.split("/")
     if _NOT_IN_A_PATTERN.search(pattern):
         raise ValueError("has a query, a fragment, an escape, a parameter or a backslash")
-    if "" in inner or any(map(_DOTS.fullmatch, [*inner, last])):
+    if "" in inner or any(map(_is_dots, [*inner, last])):
         raise ValueError("has a doubled slash or a dot segment")
     if any("*" in each and each != "*" for each in inner) or "*" in last[:-1]:
         raise ValueError("has a * that is neither a whole segment nor its last character")
@@ -52,18 +52,31 @@ def readings(target: bytes) -> list[Segments]:
 
     Raises ValueError, whose text completes a sentence that begins with the path, if it could lead anywhere.
     """
+    if len(path := target.partition(b"?")[0]) > _MAX_PATH_BYTES:
+        raise ValueError(f"has over {_MAX_PATH_BYTES} bytes")
     try:
-        text = decoded = target.partition(b"?")[0].decode()
+        text = decoded = path.decode()
         for _ in range(_MOST_DECODINGS):
-            decoded = unicodedata.normalize("NFKC", unquote(decoded, errors="strict"))
+            decoded = _without_lookalikes(unquote(decoded, errors="strict"))
     except UnicodeError:
         raise ValueError("is not UTF-8") from None
     if _CONTROL_OR_WIDE_ESCAPE.search(decoded) or unquote(decoded) != decoded:
         raise ValueError("has a control character, or escapes that servers read differently")
     loose = [_split_loosely(decoded), _split_loosely(re.split(r"[?#]", decoded)[0])]
-    if any(_DOTS.fullmatch(each) for path in loose for each in path):
+    if any(_is_dots(each) for reading in loose for each in reading):
         raise ValueError("has a dot segment")
     return [list(map(unquote, text.split("/"))), *loose]
+
+
+def _is_dots(segment: str) -> bool:
+    return "." in segment and not segment.strip(". ")  # Windows drops the dots and spaces at the end of a name.
+
+
+def _without_lookalikes(path: str) -> str:
+    """Some servers take a full-width dot or slash for the plain one. Other characters stay as they are."""
+    if path.isascii():
+        return path
+    return "".join(plain if (plain := unicodedata.normalize("NFKC", each)).isascii() else each for each in path)
 
 
 def _split_loosely(path: str) -> Segments:

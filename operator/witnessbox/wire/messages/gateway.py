@@ -73,6 +73,7 @@ class Offer(Message):
 
     authorities: list[str]  # The certificates of the proxy's CAs, in PEM. A new sandbox is to trust the last.
     sources: list[str]  # Each SECRET/KEY that has a usable value.
+    revision: int = 0  # The resourceVersion of the CAs' Secret, by which the Offer of a gateway that lags is known.
 
 
 @dataclass

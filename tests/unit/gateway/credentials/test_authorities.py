@@ -47,6 +47,13 @@ def test_gateways_with_different_settings_do_not_undo_each_other():
     assert rotation.with_brought({}, None, NOW) == ({}, None)
 
 
+def test_going_back_to_an_earlier_ca_counts_as_a_rotation():
+    entries = {}
+    for number, brought in [(0, b"a"), (10, b"b"), (11, b"a"), (101, b"c")]:
+        entries, _ = rotation.with_brought(entries, brought, day(number))
+    assert list(entries.values()) == [b"a", b"c"]
+
+
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pki")

@@ -13,7 +13,9 @@ import pytest
 
 from unit.support.gateway_rig import HOST, certificate, credential, read_all, read_head, status, until
 from witnessbox.gateway.egress.inspection import scrubber, websocket
+from witnessbox.gateway.egress.inspection.permit import must_inspect
 from witnessbox.wire.messages.core import Rule
+from witnessbox.wire.messages.gateway import Injection
 
 OK = b"HTTP/1.1 200 OK\r\n"
 CHUNKED = b"Transfer-Encoding: chunked\r\n\r\n"
@@ -94,15 +96,21 @@ ECHOES = {
     ),
     "deflate": lambda value: sized(zlib.compress(bytes(2**20) + value), b"Content-Encoding: deflate\r\n"),
     "JSON": lambda value: sized(value.replace(b"/", b"\\/")),
+    "JSON from .NET": lambda value: sized(value.replace(b"+", b"\\u002B")),
+    "a URL in lower case": lambda value: sized(value.replace(b"/", b"%2f").replace(b"+", b"%2b")),
     "a URL": lambda value: sized(b"", b"Location: /?key=%s\r\n" % value.replace(b"/", b"%2F").replace(b"+", b"%2B")),
 }
 
 
 def echoed(opened, form):
     client, server, _ = opened.request(b"GET /", b"Connection: close\r\n")
-    sending = threading.Thread(
-        target=lambda: (server.sendall(ECHOES[form](opened.value)), server.shutdown(socket.SHUT_WR))
-    )
+
+    def send():
+        server.sendall(ECHOES[form](opened.value))
+        with suppress(OSError):
+            server.unwrap()
+
+    sending = threading.Thread(target=send)
     sending.start()
     head, _, body = read_all(client).partition(b"\r\n\r\n")
     sending.join()
@@ -140,7 +148,7 @@ def test_an_answer_that_cannot_be_checked_is_refused(opened, answer):
     assert facts(opened)[-1][0] == "AnswerUnreadable"
 
 
-@pytest.mark.parametrize("start", [CHUNKED + b"ff\r\n", b"Content-Length: 999999\r\n\r\n"])
+@pytest.mark.parametrize("start", [CHUNKED + b"ff\r\n", b"Content-Length: 999999\r\n\r\n", b"\r\n"])
 def test_an_answer_that_is_cut_short_gives_no_part_of_the_value_and_does_not_look_whole(opened, start):
     client, server, _ = opened.request()
     server.sendall(OK + start + b"begun\n" + opened.value[:-1])
@@ -159,6 +167,41 @@ def test_an_event_is_passed_on_before_the_next_is_sent_and_a_withdrawn_credentia
     assert answer.readline() == b"data: %s\n" % opened.placeholder
     opened.rig.grant(HOST)
     assert (read_all(server), facts(opened)[-1][0]) == (b"", "Revoked")
+
+
+def test_a_stream_that_is_open_is_scrubbed_of_a_rotated_value_too(opened):
+    client, server, _ = opened.request()
+    server.sendall(OK + CHUNKED)
+    answer = answer_of(client)
+    opened.store(b"sk-the-next-value")
+    server.sendall(in_chunks(b"sk-the-next-value\n"))
+    assert answer.readline() == opened.placeholder + b"\n"
+
+
+def test_a_stream_that_is_not_scrubbed_ends_when_its_host_gets_a_credential(opened):
+    opened.rig.grant(rules={"sandbox": [Rule(HOST, [opened.rig.port], ["GET"])]})
+    _, server, _ = opened.request(token=b"none")
+    opened.grant()
+    assert (read_all(server), facts(opened)[-1][0]) == (b"", "Revoked")
+
+
+@pytest.mark.parametrize(("port", "is_inspected"), [(8443, True), (443, True), (80, True), (22, False)])
+def test_the_web_ports_of_a_credentials_host_are_read_too(port, is_inspected):
+    injection = Injection("api", "", "", "", [Rule(HOST, [8443])], [])
+    assert must_inspect([Rule(HOST, [port])], [injection], HOST, port) is is_inspected
+
+
+def test_what_follows_the_end_of_tls_is_not_kept(opened):
+    client, server, _ = opened.request()
+    (connection,) = opened.rig.registry.find("a").connections
+    client.setblocking(False)
+    with suppress(ssl.SSLWantReadError):
+        client.unwrap()
+    client.setblocking(True)
+    assert server.recv(1) == b""
+    for _ in range(64):
+        socket.socket.sendall(client, bytes(2**18))
+    assert opened.rig.in_loop(lambda: connection._client._tls._incoming.pending) == 0
 
 
 def test_a_tunnel_that_was_not_opened_ends_when_its_host_gets_a_rule_on_requests(opened):

@@ -40,9 +40,11 @@ def is_allowed(pattern, target):
             "/v1/%c0%ae%c0%ae/a /v1/%u002e%u002e/a /v1/%ef%bc%8e%ef%bc%8e/a /v1/a%00 /v1/%2525252e",
         ),
         ("/a/*/b", "/a/x/b /a/x/b?c", "/a//b /a/x/y/b /a/x%2fy/b /a/;x/b /a/x%3f/b /a/x/b/ /a/x/b;c"),
+        ("/*", f"/{'.' * 4000}x /{'%CC%81' * 600}", f"/{'a' * 4096}"),
         ("/", "/ /?a", "// /a"),
         ("/@team*", "/@team%2fname /@team/name", "/@tea /other/@team"),
     ],
+    ids=lambda each: each[:20],
 )
 def test_paths(pattern, allowed, refused):
     assert [each for each in (*allowed.split(), *refused.split()) if is_allowed(pattern, each)] == allowed.split()

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from witnessbox.api.sandbox_spec import DEFAULT_PORTS
 from witnessbox.gateway.decisions import Decision, Refusal
 from witnessbox.gateway.egress import http_head
 from witnessbox.gateway.egress.authorise import ProxyRequest, parse_request
@@ -30,7 +31,13 @@ class Permit:
 def must_inspect(rules: Sequence[Rule], injections: Sequence[Injection], host: str, port: int) -> bool:
     """For a destination that the rules allow."""
     is_open = hosts.allows((each for each in rules if not each.limits_requests), host, port)
-    return not is_open or any(hosts.allows(each.rules, host, port) for each in injections)
+    # What a server has kept of a request on one port, it may show on another. Not every port speaks HTTP, though.
+    is_web = port in DEFAULT_PORTS
+    return not is_open or any(is_web or hosts.allows(each.rules, host, port) for each in for_host(injections, host))
+
+
+def for_host(injections: Sequence[Injection], host: str) -> list[Injection]:
+    return [each for each in injections if any(rule.host == host for rule in each.rules)]
 
 
 def parse_in_tunnel(head: bytes, host: str, port: int) -> ProxyRequest:

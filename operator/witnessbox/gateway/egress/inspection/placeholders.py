@@ -2,15 +2,20 @@
 
 import base64
 import binascii
+import html
 import json
+import re
 from collections.abc import Iterator
 from functools import lru_cache
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
 from witnessbox.gateway.egress import http_head
 from witnessbox.wire.messages.gateway import Injection
 
 Replacement = tuple[bytes, bytes]  # What to look for, and what to put in its place.
+
+# The further characters that the JSON encoders of Go, Gson and .NET escape, and how.
+_JSON_ESCAPES = (("<>&", r"\u%04x"), ("<>&='", r"\u%04x"), ("<>&+'\"`", r"\u%04X"))
 
 
 def is_in(fields: http_head.Fields, injection: Injection) -> bool:
@@ -42,9 +47,22 @@ def replacements(value: bytes, injection: Injection) -> list[Replacement]:
 
 @lru_cache(maxsize=256)
 def _spellings(value: bytes) -> list[bytes]:
-    in_json, in_url = json.dumps(value.decode())[1:-1], quote(value, safe="")
-    texts = (in_json, in_json.replace("/", r"\/"), in_url, in_url.replace("%20", "+"), quote(value))
-    return list(dict.fromkeys([value, *map(str.encode, texts), *_in_base64(value)]))
+    text = value.decode()
+    texts = [text, html.escape(text), *_in_json(text), *_in_url(text)]
+    return list(dict.fromkeys([*map(str.encode, texts), *_in_base64(value)]))
+
+
+def _in_json(value: str) -> Iterator[str]:
+    yield (plain := json.dumps(value)[1:-1])
+    yield plain.replace("/", r"\/")
+    for escaped, form in _JSON_ESCAPES:
+        yield "".join(form % ord(each) if each in escaped else json.dumps(each)[1:-1] for each in value)
+
+
+def _in_url(value: str) -> Iterator[str]:
+    for text in (quote(value), quote(value, safe=""), quote_plus(value)):
+        yield text
+        yield re.sub("%..", lambda escape: escape[0].lower(), text)
 
 
 def _in_base64(value: bytes) -> Iterator[bytes]:

@@ -15,6 +15,10 @@ class Scrubber:
     def __bool__(self) -> bool:
         return bool(self._stages)
 
+    def extend(self, replacements: Sequence[Replacement]) -> None:
+        """Adds to the last stage, for a value that became known after the stream began."""
+        self._stages[-1].extend(replacements)
+
     def feed(self, data: bytes, *, is_last: bool = False) -> bytes:
         """Returns what can be passed on so far."""
         for stage in self._stages:
@@ -30,9 +34,14 @@ class Scrubber:
 
 class _Stage:
     def __init__(self, replacements: Sequence[Replacement]) -> None:
-        self._replacements = sorted(replacements, key=lambda each: len(each[0]), reverse=True)
-        self._most_held = len(self._replacements[0][0]) - 1
+        self._replacements: list[Replacement] = []
         self._held = b""
+        self.extend(replacements)
+
+    def extend(self, replacements: Sequence[Replacement]) -> None:
+        known = dict.fromkeys([*self._replacements, *replacements])
+        self._replacements = sorted(known, key=lambda each: len(each[0]), reverse=True)
+        self._most_held = len(self._replacements[0][0]) - 1
 
     def replace(self, data: bytes) -> bytes:
         for secret, harmless in self._replacements:

@@ -40,13 +40,20 @@ class Session:
     _is_tls: bool = False
     _verified_by: str | None = None  # The caBundle that the server's certificate has passed. Empty for the usual trust.
     _current: tuple[ProxyRequest, Permit] | None = None
+    _scrubber: Scrubber | None = None
     _answer: Answer | None = None
     _is_request_sent: bool = False
 
-    def is_allowed(self) -> bool:
-        """Whether the request that is under way, if any, still fits the sandbox's grant."""
+    def follow_change(self) -> bool:
+        """Adapts the request that is under way to a new grant or a new value. Returns whether it may go on."""
+        if self._current is None:
+            return True
+        if self._scrubber:
+            self._scrubber.extend(self._replacements([]))
+        elif self._scrubber is not None and self._replacements([]):  # Its answer may be in a form that hides a value.
+            return False
         try:
-            return self._current is None or self._judge(self._current[0]).injections == self._current[1].injections
+            return self._judge(self._current[0]).injections == self._current[1].injections
         except Refusal:
             return False
 
@@ -111,11 +118,11 @@ class Session:
     ) -> bool:
         """Passes on one request and its answer. Returns whether another may follow."""
         self._current = request, (allowed := self._judge(request))
-        own = [each for each in self.entry.injections(self.scope) if any(rule.host == self.host for rule in each.rules)]
         if self._is_tls:
-            await self._verify_server(allowed, own)
-        sent = request_head.outgoing(request, is_tls=self._is_tls, is_scrubbed=bool(own), is_only=is_only)
-        fields, scrubber = self._fill_in(sent.fields, allowed, own)
+            await self._verify_server(allowed)
+        sent = request_head.outgoing(request, is_tls=self._is_tls, is_scrubbed=bool(self._own()), is_only=is_only)
+        fields, scrubber = self._fill_in(sent.fields, allowed)
+        self._scrubber = scrubber
         for facts in allowed.facts:
             self.record(Decision.CREDENTIAL_USED if facts.credential else Decision.RULE_MATCHED, facts)
         line = request.line
@@ -129,17 +136,29 @@ class Session:
             await self._join_websocket(scrubber)
         if answer.is_last or answer.is_websocket or not self._is_request_sent:
             return False
-        self._current, self._answer, self._is_request_sent = None, None, False
+        self._current, self._scrubber, self._answer, self._is_request_sent = None, None, None, False
         return True
 
     def _judge(self, request: ProxyRequest) -> Permit:
         entry, scope = self.entry, self.scope
         return permit.judge(request, entry.rules(scope), entry.injections(scope), is_tls=self._is_tls)
 
-    async def _verify_server(self, allowed: Permit, own: list[Injection]) -> None:
+    def _own(self) -> list[Injection]:
+        return permit.for_host(self.entry.injections(self.scope), self.host)
+
+    def _replacements(self, used: list[Injection]) -> list[placeholders.Replacement]:
+        """They cover all of the host's credentials, as a server may show what an earlier request has sent."""
+        return [
+            replacement
+            for each in [*used, *self._own()]
+            for value in self.keychain.recent_values(each.source)
+            for replacement in placeholders.replacements(value, each)
+        ]
+
+    async def _verify_server(self, allowed: Permit) -> None:
         """Makes the TLS connection at the first request. No byte of a request is sent before this has passed."""
         if self._verified_by is None:
-            bundle = next((each.ca_bundle for each in [*allowed.injections, *own]), "")
+            bundle = next((each.ca_bundle for each in [*allowed.injections, *self._own()]), "")
             tls = TlsLayer(client_context(bundle) if bundle else self.usual_trust, self.host)
             try:
                 await asyncio.wait_for(self.server.start_tls(tls), _HANDSHAKE_SECONDS)
@@ -158,10 +177,7 @@ class Session:
         )
         return Refusal(Decision.CERTIFICATE_NOT_TRUSTED, message, request=allowed.facts[0])
 
-    def _fill_in(
-        self, fields: http_head.Fields, allowed: Permit, own: list[Injection]
-    ) -> tuple[http_head.Fields, Scrubber]:
-        """The scrubber knows all of the host's credentials, as a server may show what an earlier request has sent."""
+    def _fill_in(self, fields: http_head.Fields, allowed: Permit) -> tuple[http_head.Fields, Scrubber]:
         encoded = []
         for injection, facts in zip(allowed.injections, allowed.facts, strict=False):
             if (value := self.keychain.value(injection.source)) is None:
@@ -169,13 +185,7 @@ class Session:
                 raise Refusal(Decision.CREDENTIAL_UNAVAILABLE, message, request=facts)
             fields, undo = placeholders.fill_in(fields, injection, value)
             encoded += undo
-        plain = [
-            replacement
-            for each in [*allowed.injections, *(each for each in own if each not in allowed.injections)]
-            for value in self.keychain.recent_values(each.source)
-            for replacement in placeholders.replacements(value, each)
-        ]
-        return fields, Scrubber(encoded, plain)
+        return fields, Scrubber(encoded, self._replacements(allowed.injections))
 
     async def _send_body_and_pass_on(self, length: int | None, answer: Answer) -> None:
         """Both happen at once, because a server may answer before the request's body has ended."""
