@@ -72,6 +72,7 @@ def test_labels_select_records_and_never_pass_for_anothers(tenant, tmp_path):
     assert (written.returncode, '"name":"mine"' in (tmp_path / "page.html").read_text()) == (0, True)
 
 
+@pytest.mark.slow
 def test_refused_runs_do_not_push_real_results_out(tenant):
     real = tenant.record(tenant.start_run(shell("true"), dod={"phase": "P1", "criterion": "X", "subject": "good"}))
 

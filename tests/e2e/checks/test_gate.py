@@ -57,6 +57,7 @@ def test_a_pull_request_passes_every_leg_and_that_verifies_offline(tenant, autho
     assert verified_offline("gate", key, trusted, project.main, one, two)[0] == 1
 
 
+@pytest.mark.slow
 def test_a_signed_pass_for_another_command_opens_no_gate(tenant, author, project, tmp_path):
     project.check()
     broken = project.pull_request(1, "echo none > works")
@@ -73,6 +74,7 @@ def test_a_signed_pass_for_another_command_opens_no_gate(tenant, author, project
     assert project.gate(author, broken, code=1)["missing"] == "commit"
 
 
+@pytest.mark.slow
 def test_only_the_trusted_paths_keep_a_commit_from_passing_by_its_own_script(tenant, author, project):
     check = project.check()
     tampered = project.pull_request(1, "echo none > works; echo 'exit 0' > ci/test.sh")

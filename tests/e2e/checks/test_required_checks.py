@@ -37,6 +37,7 @@ def waiting_run(tenant, sandbox, approver):
     return approval, tenant.reaches(run, "Running")
 
 
+@pytest.mark.slow
 def test_a_change_is_pushed_after_its_checks_and_its_commit_carries_the_proof(
     tenant, author, approver, project, sandbox, tmp_path
 ):

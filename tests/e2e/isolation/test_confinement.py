@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from e2e.support.attempts import ATTEMPT, observed
 from e2e.support.harness import outcome, python, restricted_pod, results, shell, verdicts
 
@@ -59,6 +61,7 @@ def test_there_is_no_token_and_no_trace_of_the_cluster(tenant, cluster):
     assert "/proc/mounts" in tenant.kubectl("exec", ordinary["metadata"]["name"], "--", "sh", "-c", search).stdout
 
 
+@pytest.mark.slow
 def test_a_sandbox_at_its_pids_limit_leaves_its_neighbour_free(tenant):
     fork = """
 import os, signal

@@ -84,6 +84,7 @@ def test_the_api_server_keeps_every_keyword_of_a_crd(tenant, kind):
 
 
 @pytest.mark.parametrize("kind", crds.MODELS)
+@pytest.mark.slow
 def test_awkward_values_are_admitted_as_the_unit_tests_assume_and_are_then_parsed(copy_of, kind):
     root = crds.SCHEMAS[kind]
     copy = copy_of(root)

@@ -53,6 +53,7 @@ def test_an_extended_sandbox_outlives_its_first_ttl(tenant):
     assert reason(tenant.refresh(sandbox)) == "Running"
 
 
+@pytest.mark.slow
 def test_an_expired_sandbox_that_gitops_applies_again_does_not_run_again(tenant):
     spec = {"command": ["sleep", "600"], "ttl": "4s"}
     manifest = {"apiVersion": API_VERSION, "kind": "Sandbox", "metadata": {"name": "once"}, "spec": spec}
@@ -106,6 +107,7 @@ def test_a_pod_that_is_lost_before_status_names_it_is_not_made_again(tenant):
     assert outcome(tenant.retired(run)) == ("ERROR", "PodLost")
 
 
+@pytest.mark.slow
 def test_a_copy_of_a_finished_run_runs(tenant):
     original = tenant.retired(tenant.start_run(shell("true"), ttlAfterFinished="1h"))
     marks = {key: original["metadata"][key] for key in ("labels", "annotations")}
@@ -116,6 +118,7 @@ def test_a_copy_of_a_finished_run_runs(tenant):
     )
 
 
+@pytest.mark.slow
 def test_any_name_works(tenant):
     names = ["a" * 63, "a" * 64, "a" * 253, "with.dots.in.it", "1-digit-first", "x" * 47 + ".y"]
     runs = [tenant.start_run(shell("true"), name=name) for name in names]

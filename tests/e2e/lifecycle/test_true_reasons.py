@@ -28,6 +28,7 @@ def test_the_runs_timeout_stops_a_witness_and_those_after_it(tenant):
     ],
     ids=["itself", "a-child-unnoticed", "a-memory-folder"],
 )
+@pytest.mark.slow
 def test_out_of_memory_is_still_said_after_clean_up(tenant, witness):
     run = tenant.retired(tenant.start_run(witness, sandbox={"resources": {"memory": "96Mi", "tmpSize": "512Mi"}}))
 
@@ -113,6 +114,7 @@ def test_a_deleted_pod_is_named_and_never_made_again(tenant, grace):
     assert tenant.sandbox_pods() == []
 
 
+@pytest.mark.slow
 def test_a_missing_image_is_waited_for_and_then_ends_the_run(tenant):
     run = tenant.start_run(shell("true"), sandbox={"image": "localhost:1/missing:1"})
 
@@ -120,6 +122,7 @@ def test_a_missing_image_is_waited_for_and_then_ends_the_run(tenant):
     assert outcome(tenant.ended(run)) == ("ERROR", "ImagePullFailed")
 
 
+@pytest.mark.slow
 def test_a_missing_secret_is_named_and_waited_for(tenant):
     env = [{"name": "A", "valueFrom": {"secretKeyRef": {"name": "sandbox-late", "key": "a"}}}]
     run = tenant.reaches(tenant.start_run(shell("echo $A | tr a-z A-Z"), sandbox={"env": env}), "PodNotStarting")

@@ -18,6 +18,7 @@ def test_runs_that_wait_for_quota_all_start_as_room_is_made(tenant):
     assert runs == sorted(runs, key=lambda run: run["status"]["startedAt"])
 
 
+@pytest.mark.slow
 def test_a_run_that_waits_for_a_user_id_times_out_or_gets_the_one_that_is_freed(new_tenant):
     tenant = new_tenant(annotations={"openshift.io/sa.scc.uid-range": "1900000000/1"})
     holder = tenant.reaches(tenant.sandbox(), "Running")

@@ -13,6 +13,7 @@ WARM = ("Warm", "TakenFromPool")
 ECHO = "echo.witnessbox.internal"
 
 
+@pytest.mark.slow
 def test_a_run_brings_its_own_settings_and_leaves_nothing_for_the_next(tenant):
     with Pool.open(tenant, limits={"egress": [{"host": "*.example.org"}]}) as pool:
         (waiting,) = pool.full()
@@ -84,6 +85,7 @@ def test_any_other_starts_cold_and_is_told_why(tenant, cluster):
         assert pool.full().keys() == waiting.keys()
 
 
+@pytest.mark.slow
 def test_runs_that_race_for_a_small_pool_never_share_a_pod(tenant):
     with Pool.open(tenant, size=2) as pool:
         waiting = pool.full()
@@ -170,6 +172,7 @@ def test_a_run_that_is_deleted_before_status_names_its_pod_goes_with_that_pod(te
     assert (adopted_by(tenant, run), tenant.record(run)["spec"]["end"]["reason"]) == (set(), "Deleted")
 
 
+@pytest.mark.slow
 def test_a_pool_refills_while_it_is_in_steady_use(tenant):
     with Pool.open(tenant, size=2) as pool:
         first, used = pool.full(), []

@@ -63,6 +63,7 @@ def test_it_replaces_a_pod_that_dies_or_is_deleted(tenant, cluster):
         assert len(replaced(pool, old)) == 2
 
 
+@pytest.mark.slow
 def test_a_policy_that_opens_its_pods_takes_them_out_of_use_until_it_goes(tenant):
     with Pool.open(tenant) as pool:
         (waiting,) = pool.full()

@@ -54,6 +54,7 @@ def test_the_pod_waits_for_a_fetch_and_gives_out_nothing_else(tenant, author, tm
     assert (bool(later.status.digest), tenant.sandbox_pods()) == (True, [])
 
 
+@pytest.mark.slow
 def test_the_pod_goes_when_the_hold_ends_or_the_run_is_deleted(tenant, author, tmp_path):
     brief, long = (
         tenant.start_run(shell(WRITE), artifacts={"paths": ["out"], "holdFor": hold}) for hold in ("1s", "1h")

@@ -1,6 +1,8 @@
 import json
 from xml.etree import ElementTree
 
+import pytest
+
 from e2e.support.action import start_action
 from e2e.support.harness import shell, until
 
@@ -85,6 +87,7 @@ def test_the_action_reports_and_takes_its_inputs_as_text(author, tmp_path):
     assert not [*tmp_path.glob("*/ran"), *tmp_path.glob("*/kubeconfig")]
 
 
+@pytest.mark.slow
 def test_a_cancelled_job_deletes_its_run(tenant, author, tmp_path):
     job = start_action(author, tmp_path, "-- sleep 600")
     until(tenant.sandbox_pods, "the run's pod")

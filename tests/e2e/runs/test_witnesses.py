@@ -75,6 +75,7 @@ def test_a_run_of_skips_is_a_skip(tenant):
     assert condition(run)["status"] == "True"
 
 
+@pytest.mark.slow
 def test_a_flood_of_output_keeps_head_and_tail_and_is_judged_rightly(tenant):
     flood = "echo first; yes 0123456789abcde | head -c 104857600; "
     run = tenant.run(

@@ -29,6 +29,7 @@ def test_a_config_map(tenant):
     assert printed(run) == "a.txt f 644\nb.bin f 644\ntext ff\n"
 
 
+@pytest.mark.slow
 def test_a_claim_is_copied_and_edits_never_reach_it(tenant, new_claim):
     claim = new_claim({"src/a.txt": "original\n", "tool": ("#!/bin/sh\n", 0o755)})
     sandbox = {
@@ -46,6 +47,7 @@ def test_a_claim_is_copied_and_edits_never_reach_it(tenant, new_claim):
     ]
 
 
+@pytest.mark.slow
 def test_a_claim_with_a_private_file_is_refused_and_not_half_copied(tenant, new_claim):
     workspace = {"persistentVolumeClaim": new_claim({"private": ("", 0o600)})}
     run = tenant.run(shell("true"), sandbox={"workspace": workspace})

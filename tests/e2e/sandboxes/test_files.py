@@ -172,6 +172,7 @@ def test_a_link_that_is_swapped_in_during_a_write_is_refused(sandbox):
     assert sandbox.commands.run("find /dev/mqueue /scratch/moved -mindepth 1", check=True).stdout == ""
 
 
+@pytest.mark.slow
 def test_no_write_gets_out_while_a_folder_and_a_link_keep_changing_places(sandbox):
     swapper = sandbox.commands.run(["python3", "-c", SWAPPER], background=True)
     next(swapper.output())

@@ -23,6 +23,7 @@ def decide(tenant, name, code, subject, **spec):
     return tenant.record(tenant.start_run(shell(code), name=name, dod=dod, **spec))
 
 
+@pytest.mark.slow
 def test_a_pruned_record_is_still_listed_and_still_decides_its_gate(tenant, viewer, tmp_path):
     lacking = shell("true", requires={"env": ["TOKEN"]})
     pruned = [

@@ -7,7 +7,7 @@ import json
 import re
 from datetime import date, datetime
 from functools import cache
-from itertools import combinations, product
+from itertools import combinations, islice, product
 from pathlib import Path
 
 import yaml
@@ -95,16 +95,21 @@ def fields_by_shape():
 
 def smallest_with(schema, path, value):
     """The smallest admitted value that has `value` at `path`, or None if there is none."""
+    return next(_all_with(schema, path, value), None)
+
+
+def _all_with(schema, path, value):
+    """Yields them from the smallest on, as a rule further out may refuse the smallest of an inner object."""
     if not path:
-        return value if admits(schema, value) else None
+        yield from [value] * admits(schema, value)
+        return
     step = path[0]
-    if (inner := smallest_with(_child(schema, step), path[1:], value)) is None:
-        return None
-    if step in (ITEM, ENTRY):
-        candidates = [[inner] if step == ITEM else {"example.org/a": inner}]
-    else:
-        candidates = _completions(schema, {step: inner})
-    return next((each for each in candidates if admits(schema, each)), None)
+    for inner in islice(_all_with(_child(schema, step), path[1:], value), 2):
+        if step in (ITEM, ENTRY):
+            candidates = [[inner] if step == ITEM else {"example.org/a": inner}]
+        else:
+            candidates = _completions(schema, {step: inner})
+        yield from (each for each in candidates if admits(schema, each))
 
 
 def plain_values(schema):

@@ -72,6 +72,7 @@ def test_no_order_of_crashes_loses_or_repeats_an_event(steps):
     assert (session.spec.stored_events.missing, session.spec.counts.get("EXECUTED", 0)) == (0, session.commands)
 
 
+@pytest.mark.slow
 def test_50000_commands_are_50000_events_and_the_last_is_in_the_record_too():
     session = Session()
     for count, program in (*[(5000, "echo")] * 9, (4999, "echo"), (1, "rm")):
@@ -87,6 +88,7 @@ def test_50000_commands_are_50000_events_and_the_last_is_in_the_record_too():
     assert all(each.command_digest is None for each in session.spec.events if each.count > 1)
 
 
+@pytest.mark.slow
 def test_a_long_outage_of_the_store_is_counted_and_the_record_goes_on():
     session = Session()
     for _ in range(8):

@@ -100,4 +100,4 @@ def test_a_step_is_saved_before_more_of_the_workspace_is_shown(entries, passed, 
 
 @pytest.mark.parametrize(("entries", "is_open"), [(None, False), ([HIT, HIT], False), ([MISS, MISS], True)])
 def test_a_steps_egress_opens_only_if_it_is_run(entries, is_open):
-    assert bool(workload_of(run_with(entries)).step_egress) == is_open
+    assert (workload_of(run_with(entries)).open_step is not None) == is_open
