@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV := .venv/installed
+INTEGRATIONS := .cache/integrations/installed
 CLUSTER := PYTHONPATH=tests .venv/bin/python -m cluster
 GENERATE := WITNESSBOX_DESCRIBE_FIELDS=1 .venv/bin/python tools/generate.py
 PIP := .venv/bin/pip install --quiet --disable-pip-version-check --no-deps --no-compile
@@ -25,6 +26,12 @@ $(VENV): requirements/dev.txt pyproject.toml
 	$(PIP) --no-build-isolation --editable .
 	@touch $@
 
+$(INTEGRATIONS): requirements/integrations.txt pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(subst .venv,$(@D),$(PIP)) --requirement requirements/integrations.txt
+	$(subst .venv,$(@D),$(PIP)) --no-build-isolation --editable .
+	@touch $@
+
 tools: $(VENV) ## Put kubectl and helm in .cluster/bin
 	@$(CLUSTER) tools
 
@@ -43,7 +50,7 @@ test: cluster ## Run every test but the slow ones
 	.venv/bin/pytest -n 4 --dist worksteal -m "not slow and not disruptive"
 	.venv/bin/pytest -m "not slow and disruptive"
 
-test-slow: cluster ## Run the slow ones
+test-slow: cluster $(INTEGRATIONS) ## Run the slow ones
 	.venv/bin/pytest -n 4 --dist worksteal -m "slow and not disruptive"
 	.venv/bin/pytest -m "slow and disruptive"
 
@@ -71,7 +78,8 @@ generate: tools ## Rewrite the generated files
 
 lock: ## Pin the dependencies in requirements/ (needs uv)
 	$(LOCK) --extra server --output-file requirements/server.txt
-	$(LOCK) --extra server --group dev --constraint requirements/server.txt --output-file requirements/dev.txt
+	$(LOCK) --extra server --extra mcp --group dev --constraint requirements/server.txt --output-file requirements/dev.txt
+	$(LOCK) --extra deepagents --extra inspect --extra pydantic-ai --group integrations --output-file requirements/integrations.txt
 
 clean: cluster-down ## Remove the cluster, the caches and .venv
 	rm -rf .cache .venv

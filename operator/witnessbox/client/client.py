@@ -1,7 +1,8 @@
 """The asynchronous client, and its collection of Sandboxes."""
 
+from collections.abc import Mapping
 from contextlib import suppress
-from typing import Self, Unpack
+from typing import Any, Self, Unpack
 
 from witnessbox.api.reasons import Reason
 from witnessbox.api.sandbox import Sandbox
@@ -14,7 +15,7 @@ from witnessbox.client.sandboxes import lives
 from witnessbox.client.sandboxes.changes import plain_digest
 from witnessbox.client.sandboxes.sandbox import AsyncSandbox
 from witnessbox.client.sandboxes.snapshots import AsyncSnapshots
-from witnessbox.client.specs import Duration, SandboxFields, in_seconds, sandbox_manifest
+from witnessbox.client.specs import Duration, LocalPath, SandboxFields, in_seconds, sandbox_manifest
 from witnessbox.client.transport.connection import Connection
 from witnessbox.client.transport.resource_handle import ResourceHandle
 from witnessbox.kube.kinds import ours
@@ -27,9 +28,14 @@ class AsyncSandboxes:
 
     async def create(self, *, wait: Duration = "5m", **fields: Unpack[SandboxFields]) -> AsyncSandbox:
         """Create a Sandbox, and return once it is proven and has its workspace. If that fails, it is deleted."""
-        manifest, seconds = sandbox_manifest(fields), in_seconds(wait)
-        folder = await create.scan(fields.get("upload"))
-        return AsyncSandbox(await lives.start(self._connection, manifest, folder, seconds), is_own=True)
+        return await self.submit(sandbox_manifest(fields), upload=fields.get("upload"), wait=wait)
+
+    async def submit(
+        self, manifest: Mapping[str, Any], *, upload: LocalPath | None = None, wait: Duration = "5m"
+    ) -> AsyncSandbox:
+        """Like `create`, from a whole manifest. `upload` is the folder for a workspace that asks for one."""
+        seconds, folder = in_seconds(wait), await create.scan(upload)
+        return AsyncSandbox(await lives.start(self._connection, dict(manifest), folder, seconds), is_own=True)
 
     async def connect(self, name: str, *, token: str | None = None) -> AsyncSandbox:
         """Find a Sandbox that exists. Without `token`, reaching its pod needs the right to patch it."""

@@ -8,6 +8,7 @@ from typing import Any
 
 from witnessbox.api.reasons import Reason
 from witnessbox.api.status import ConditionType
+from witnessbox.client.clean_up import to_the_end
 from witnessbox.client.errors import ClusterError, WitnessboxError
 from witnessbox.client.specs import LocalPath
 from witnessbox.client.transport.resource_handle import ResourceHandle
@@ -32,7 +33,7 @@ async def deleted_on_failure(handle: ResourceHandle[Any]) -> AsyncIterator[None]
         yield
     except BaseException:
         with suppress(WitnessboxError):  # If it cannot be deleted, it ends at its ttl or timeout.
-            await handle.delete()
+            await to_the_end(handle.delete())
         raise
 
 

@@ -130,19 +130,26 @@ def test_the_client_imports_with_the_declared_dependencies_and_the_servers_do_no
 
 def test_each_import_is_declared_and_each_dependency_imported(wheel, from_wheel):
     """Also those inside functions, and those that only arrive with another package."""
-    owners = metadata.packages_distributions()
-    client, servers = set(), set()
+    owners = {**metadata.packages_distributions(), "pydantic_ai": ["pydantic-ai-slim"]}
+    client, servers, adapters = set(), set(), set()
     with zipfile.ZipFile(wheel) as archive:
         for name in (name for name in archive.namelist() if name.endswith(".py")):
             tops = imports_of(archive.read(name)) - sys.stdlib_module_names - {"witnessbox"}
             used = {canonicalize_name(owners.get(top, [top])[0]) for top in tops}
-            (servers if name.split("/")[1] in SERVERS or name in ONLY_FOR_SERVERS else client).update(used)
+            is_server, is_adapter = name.split("/")[1] in SERVERS, name.split("/")[1] in ("integrations", "mcp")
+            (servers if is_server or name in ONLY_FOR_SERVERS else adapters if is_adapter else client).update(used)
 
     def declared(*extras):
         return {canonicalize_name(each.name) for each in needed_by(from_wheel.distribution, extras)}
 
     assert client == declared()
     assert client | servers == declared("server")
+    assert client | adapters == declared("deepagents", "inspect", "mcp", "pydantic-ai")
+
+
+def test_without_its_extra_the_mcp_server_says_what_to_install(from_wheel):
+    served = from_wheel.run("witnessbox", "mcp")
+    assert (served.returncode, "Install witnessbox[mcp]" in served.stderr) == (2, True)
 
 
 def imports_of(source):

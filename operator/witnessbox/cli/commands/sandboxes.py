@@ -1,10 +1,10 @@
-from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from witnessbox.cli.app import command
 from witnessbox.cli.commands import shared
+from witnessbox.cli.commands.sandbox_options import with_sandbox_options
 from witnessbox.cli.commands.shared import Name, option, sandbox_name
 from witnessbox.cli.options import Invocation
 
@@ -23,89 +23,35 @@ def _exec_code(reason: str) -> int:
 
 
 @command("create", rich_help_panel=_PANEL)
+@with_sandbox_options
 async def create(
     invocation: Invocation,
+    fields: dict[str, Any],
     name: Annotated[str | None, typer.Argument(metavar="[NAME] [-- COMMAND]", help="Default: one is made.")] = None,
-    upload: Annotated[
-        Path | None, option("--upload", metavar="DIR", panel="Sandbox", help="Copy the workspace from this folder.")
-    ] = None,
-    claim: Annotated[
-        str | None, option("--claim", metavar="NAME", panel="Sandbox", help="Copy the workspace from this PVC.")
-    ] = None,
-    from_snapshot: shared.FromSnapshot = None,
-    git: shared.Git = None,
-    git_secret: shared.GitSecret = None,
-    git_depth: shared.GitDepth = None,
-    git_tags: shared.GitTags = False,
-    git_fetch: shared.GitRefs = None,
-    git_submodules: shared.GitSubmodules = False,
-    push_branch: Annotated[
-        str | None, option("--push-branch", metavar="BRANCH", panel="Sandbox", help="Where approved changes go.")
-    ] = None,
-    writable: shared.Writable = None,
-    env: shared.Env = None,
-    env_secret: shared.EnvSecret = None,
-    image: shared.Image = None,
-    writable_image: shared.WritableImage = None,
-    workdir: shared.WorkingDir = None,
-    class_name: shared.ClassName = None,
-    memory: shared.Memory = None,
-    cpu: shared.Cpu = None,
-    disk: shared.Disk = None,
-    tmp: shared.Tmp = None,
-    allow: shared.Allow = None,
-    credential: shared.Credentials = None,
-    allow_command: shared.AllowCommand = None,
-    may_grow: Annotated[
-        bool, option("--allow-surface-expansion", panel="Sandbox", help="Allow adding hosts and commands.")
-    ] = False,
-    ttl: Annotated[str | None, option("--ttl", metavar="DURATION", help="How long it lives. Default: 1h.")] = None,
-    idle_timeout: Annotated[
-        str | None, option("--idle-timeout", metavar="DURATION", help="Suspend it after this long unused.")
-    ] = None,
-    snapshot_on_end: Annotated[
-        bool, option("--snapshot-on-end", help="Keep its files when it ends, expires or is deleted.")
-    ] = False,
     output: shared.Shape = None,
 ) -> int:
     """Create a Sandbox, wait until it is proven, and print its name."""
-    from witnessbox.api.short_forms import git_source
     from witnessbox.cli.actions import sandboxes
-    from witnessbox.cli.actions.sandbox_flags import env_entries, git_history, resources
 
-    git_options = git_history(git_depth, git_tags, git_fetch, git_submodules)
-    if git is None and git_options:
-        raise typer.BadParameter("The --git-* options go with --git URL.")
-    git_options |= {"secret_name": git_secret, "push_branch": push_branch}
-    if git is None and (git_secret, push_branch) != (None, None):
-        raise typer.BadParameter("--git-secret and --push-branch go with --git URL.")
-    if sum(each is not None for each in (upload, claim, git)) not in (
-        (1,) if writable and not from_snapshot else (0, 1)
-    ):
-        raise typer.BadParameter("A workspace has one source: --upload, --claim or --git. --writable needs one.")
-    fields = {
-        "name": name,
-        "command": invocation.after_dashes or None,
-        "upload": upload,
-        "persistent_volume_claim": claim,
-        "git": None if git is None else git_source(git) | git_options,
-        "writable_paths": writable,
-        "env": env_entries(env or [], env_secret or []) or None,
-        "image": image,
-        "writable_image_paths": writable_image,
-        "working_dir": workdir,
-        "sandbox_class_name": class_name,
-        "resources": resources(memory, cpu, disk, tmp) or None,
-        "egress": allow,
-        "credentials": credential,
-        "allowed_commands": allow_command,
-        "allow_surface_expansion": may_grow or None,
-        "ttl": ttl,
-        "from_snapshot": from_snapshot,
-        "idle_timeout": idle_timeout,
-        "snapshot_on_end": snapshot_on_end or None,
-    }
+    fields |= {"name": name, "command": invocation.after_dashes or None}
     return await sandboxes.create(invocation.target, fields, output)
+
+
+@command("mcp", rich_help_panel=_PANEL)
+@with_sandbox_options
+async def mcp(
+    invocation: Invocation,
+    fields: dict[str, Any],
+    checks: Annotated[
+        list[str] | None, option("--check", metavar="NAME", help="A WitnessCheck that the model may run. Repeatable.")
+    ] = None,
+) -> int:
+    """Serve an MCP client on stdin and stdout, with a Sandbox that these flags describe."""
+    from witnessbox.cli.actions import mcp
+
+    if invocation.after_dashes:
+        raise typer.BadParameter("mcp takes no command, as the model sends those.")
+    return await mcp.serve(invocation.target, fields, checks or [])
 
 
 @command("list", rich_help_panel=_PANEL)

@@ -8,8 +8,9 @@ import json
 import os
 import posixpath
 import secrets
+import stat
 from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -63,11 +64,25 @@ class AsyncFiles:
         except UnicodeDecodeError as error:
             raise FileError(f"{path!r} is not UTF-8 text. Read it with text=False.", errno=errno.EILSEQ) from error
 
-    async def write(self, path: str, content: str | bytes | IO[bytes], *, mode: int | None = None) -> None:
-        """Replace a file, all at once. Missing folders are made. By default it keeps its mode."""
+    async def write(
+        self, path: str, content: str | bytes | IO[bytes], *, mode: int | None = None, force: bool = True
+    ) -> None:
+        """Replace a file, all at once. Missing folders are made. By default it keeps its mode.
+
+        Without `force`, a file that its mode makes read-only is refused, as it is for a program that opens it.
+        """
+        with suppress(NotFound):
+            if not (force or (await self.stat(path)).mode & stat.S_IWUSR):
+                raise FileError(f"{path!r} is read-only. Change its mode first.", errno=errno.EACCES)
         data = content.encode() if isinstance(content, str) else content
         source = io.BytesIO(data) if isinstance(data, bytes | bytearray | memoryview) else data
         await self._put([Entry(os.fspath(path), EntryKind.FILE, mode=mode)], pieces_of(source))
+
+    async def make_folder(self, path: str) -> None:
+        """Make a folder, and those above it that are missing. It may exist already."""
+        if await self._kind_of(path) not in (None, EntryKind.FOLDER):
+            raise FileError(f"{path!r} exists, and is not a folder. Remove it first.", errno=errno.EEXIST)
+        await self._put([Entry(os.fspath(path), EntryKind.FOLDER)], iter(()))
 
     async def upload(self, source: LocalPath, path: str) -> None:
         """Copy a file or a folder of this machine to `path`, in constant memory."""

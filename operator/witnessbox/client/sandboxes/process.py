@@ -8,6 +8,7 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 from typing import Any, AnyStr, Generic, Literal
 
+from witnessbox.client.clean_up import to_the_end
 from witnessbox.client.errors import (
     ClusterError,
     CommandFailed,
@@ -192,4 +193,4 @@ class AsyncProcess(Generic[AnyStr]):
 async def abandon(process: AsyncProcess[Any]) -> None:
     """Try to kill a process that its caller has given up on. It never raises, and does not wait long."""
     with suppress(WitnessboxError, TimeoutError):
-        await asyncio.wait_for(process.kill(), _ABANDON_SECONDS)
+        await to_the_end(asyncio.wait_for(process.kill(), _ABANDON_SECONDS))

@@ -11,6 +11,7 @@ from witnessbox.api.patterns import OBJECT_NAME
 from witnessbox.api.reasons import Reason
 from witnessbox.api.sandbox import Sandbox
 from witnessbox.api.sandbox_snapshot import SandboxSnapshot
+from witnessbox.client.clean_up import to_the_end
 from witnessbox.client.errors import ClusterError, NotFound, WaitTimeout, WitnessboxError, error_for, parse, translated
 from witnessbox.client.specs import Duration, as_text, in_seconds
 from witnessbox.client.transport.connection import Connection
@@ -88,7 +89,7 @@ async def take(sandbox: ResourceHandle[Sandbox], name: str | None, ttl: Duration
         return await _outcome(connection, created, seconds, sandbox.resource.status.gateway)
     except BaseException:
         with suppress(WitnessboxError):
-            await _delete(connection, created)
+            await to_the_end(_delete(connection, created))
         raise
 
 

@@ -94,6 +94,7 @@ class Commands(Blocking[AsyncCommands]):
 
 class Files(Blocking[AsyncFiles]):
     write = blocking(AsyncFiles.write)
+    make_folder = blocking(AsyncFiles.make_folder)
     upload = blocking(AsyncFiles.upload)
     download = blocking(AsyncFiles.download)
     stat = blocking(AsyncFiles.stat)
@@ -181,6 +182,9 @@ class Sandbox(Blocking[AsyncSandbox]):
 class Sandboxes(Blocking[AsyncSandboxes]):
     def create(self, *, wait: Duration = "5m", **fields: Unpack[SandboxFields]) -> Sandbox:
         return Sandbox(block_on(self._inner.create(wait=wait, **fields)), self._client)
+
+    def submit(self, manifest: Mapping[str, Any], *, upload: LocalPath | None = None, wait: Duration = "5m") -> Sandbox:
+        return Sandbox(block_on(self._inner.submit(manifest, upload=upload, wait=wait)), self._client)
 
     def connect(self, name: str, *, token: str | None = None) -> Sandbox:
         return Sandbox(block_on(self._inner.connect(name, token=token)), self._client)

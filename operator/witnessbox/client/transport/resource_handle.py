@@ -18,6 +18,7 @@ from witnessbox.api.reasons import Reason
 from witnessbox.api.sandbox import Sandbox
 from witnessbox.api.status import ConditionType
 from witnessbox.api.witness_run import WitnessRun
+from witnessbox.client.clean_up import to_the_end
 from witnessbox.client.errors import (
     ClusterError,
     NotFound,
@@ -70,6 +71,10 @@ class ResourceHandle(Generic[R]):
         requester, _ = await connection.caller()
         marks = {**wet_run_mark(), names.TOKEN_ANNOTATION: fingerprint(token), names.REQUESTER_ANNOTATION: requester}
         manifest = {**manifest, "metadata": {**metadata, "annotations": (metadata.get("annotations") or {}) | marks}}
+
+        async def undo(creating: asyncio.Task[Manifest]) -> None:
+            await cls(connection, kind, await creating, token).delete()
+
         path, give_up_at = ours(kind.plural).path(connection.namespace), time.monotonic() + connection.outage_timeout
         with translated(connection.api.server):
             while time.monotonic() < give_up_at:
@@ -80,7 +85,7 @@ class ResourceHandle(Generic[R]):
                     return created
                 except asyncio.CancelledError:  # The request may still succeed, so wait for it and undo it.
                     with suppress(WitnessboxError, *TRANSIENT_ERRORS):
-                        await cls(connection, kind, await creating, token).delete()
+                        await to_the_end(undo(creating))
                     raise
                 except ApiError as error:
                     if not await _is_name_being_freed(connection, kind, metadata.get("name"), error):

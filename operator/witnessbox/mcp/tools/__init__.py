@@ -1,0 +1,1 @@
+"""The tools. A method's docstring and its arguments' descriptions are what the model reads."""
