@@ -1032,11 +1032,75 @@ spec:
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
                     size:
-                      description: 'How many pods are kept waiting. Allowed: 0 to 1,000.'
+                      description: 'How many pods are kept waiting. With maxSize, this is the fewest. Allowed: 0 to 1,000.'
                       maximum: 1000
                       minimum: 0
                       type: integer
                       format: int64
+                    maxSize:
+                      maximum: 1000
+                      minimum: 0
+                      type: integer
+                      description: 'The pool grows with demand, up to this many waiting pods. Default: it stays at its size.
+                        Allowed: 0 to 1,000.'
+                      format: int64
+                    scaleDownAfter:
+                      maxLength: 32
+                      pattern: ^([0-9]{1,9}(\.[0-9]{1,3})?(ms|s|m|h|d))+$
+                      type: string
+                      description: 'How long the pool stays grown after the demand has fallen. Default: 5m. Allowed: a duration
+                        in ms, s, m, h or d, such as 90s or 1h30m.'
+                    maxAge:
+                      maxLength: 32
+                      pattern: ^([0-9]{1,9}(\.[0-9]{1,3})?(ms|s|m|h|d))+$
+                      type: string
+                      description: 'A waiting pod is replaced before it is this old. Anything under 30s counts as 30s. Default:
+                        24h. Allowed: a duration in ms, s, m, h or d, such as 90s or 1h30m.'
+                    image:
+                      maxLength: 512
+                      pattern: ^[A-Za-z0-9][-A-Za-z0-9._:/@+]*$
+                      type: string
+                      description: 'The image of the sandboxes that this pool serves. The class''s limits must allow it. Default:
+                        that of `defaults`. Allowed: at most 512 characters.'
+                    resources:
+                      properties:
+                        cpu:
+                          maxLength: 32
+                          pattern: ^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                          x-kubernetes-int-or-string: true
+                          description: 'Processor cores, at least 10m. Built-in default: 1. Allowed: a whole number, or text
+                            such as 500m, 1.5, 64Mi or 2G.'
+                        memory:
+                          maxLength: 32
+                          pattern: ^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                          x-kubernetes-int-or-string: true
+                          description: 'Memory, at least 32Mi. The supervisor and the files in folders that are held in memory
+                            count towards it. Built-in default: 512Mi. Allowed: a whole number, or text such as 500m, 1.5,
+                            64Mi or 2G.'
+                        pids:
+                          maximum: 1000000
+                          minimum: 8
+                          type: integer
+                          description: 'Processes and threads at once, of which Witnessbox takes up to four. Built-in default:
+                            256. Allowed: 8 to 1,000,000.'
+                          format: int64
+                        tmpSize:
+                          maxLength: 32
+                          pattern: ^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                          x-kubernetes-int-or-string: true
+                          description: 'Holds /tmp, /var/tmp and /dev/shm in memory, and gives each this size, at least 1Mi.
+                            Built-in default: /tmp and /var/tmp are on disk and count towards scratchSize, and /dev/shm has
+                            64Mi. Allowed: a whole number, or text such as 500m, 1.5, 64Mi or 2G.'
+                        scratchSize:
+                          maxLength: 32
+                          pattern: ^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                          x-kubernetes-int-or-string: true
+                          description: 'Disk space that user code may fill in all its folders together, at least 1Mi. The
+                            workspace may take as much again, and so may the copies of writableImagePaths. Built-in default:
+                            1Gi. Allowed: a whole number, or text such as 500m, 1.5, 64Mi or 2G.'
+                      type: object
+                      description: 'The resources of the sandboxes that this pool serves, within the class''s limits. Default:
+                        those of `defaults`.'
                     writablePaths:
                       items:
                         maxLength: 1024
@@ -1051,10 +1115,12 @@ spec:
                   - namespace
                   - size
                   type: object
+                  x-kubernetes-validations:
+                  - message: maxSize must be at least size
+                    rule: '!has(self.maxSize) || self.maxSize >= self.size'
                 maxItems: 256
                 type: array
-                description: 'Pools of pods that are kept started and proven, with the image and resources of `defaults`.
-                  Default: none. Allowed: at most 256 items.'
+                description: 'Pools of pods that are kept started and proven. Default: none. Allowed: at most 256 items.'
             type: object
             x-kubernetes-validations:
             - message: whoever may use the class may use its credentials; set namespaceSelector, which is {} for everyone

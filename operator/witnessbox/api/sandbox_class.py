@@ -23,6 +23,7 @@ from witnessbox.api.sandbox_spec import (
     NEEDS_SOURCE,
     AllowedCommands,
     Egress,
+    Image,
     Lifetime,
     Port,
     Resources,
@@ -162,10 +163,25 @@ class PullSecret(Model):
 
 
 class WarmPool(Model):
+    model_config = ConfigDict(
+        json_schema_extra=rules(("!has(self.maxSize) || self.maxSize >= self.size", "maxSize must be at least size"))
+    )
+
     namespace: str = Field(max_length=63, pattern=NAMESPACE)
     """The namespace in which the pods wait. Only its Sandboxes and WitnessRuns can adopt them."""
     size: Annotated[int, Field(ge=0, le=1000), ROUNDED]
-    """How many pods are kept waiting."""
+    """How many pods are kept waiting. With maxSize, this is the fewest."""
+    max_size: Annotated[int, Field(ge=0, le=1000), ROUNDED] | None = None
+    """The pool grows with demand, up to this many waiting pods. Default: it stays at its size."""
+    scale_down_after: Duration | None = None
+    """How long the pool stays grown after the demand has fallen. Default: 5m."""
+    max_age: Duration | None = None
+    """A waiting pod is replaced before it is this old. Anything under 30s counts as 30s. Default: 24h."""
+    image: Image | None = None
+    """The image of the sandboxes that this pool serves. The class's limits must allow it. Default: that of
+    `defaults`."""
+    resources: Resources | None = None
+    """The resources of the sandboxes that this pool serves, within the class's limits. Default: those of `defaults`."""
     writable_paths: list[Path] | None = Field(None, max_length=32)
     """The workspace.writablePaths of the sandboxes that this pool serves. They are mounts, so they must be known when
     the pod is created. Default: those of `defaults`."""
@@ -254,7 +270,7 @@ class SandboxClassSpec(Model):
     image_pull_secrets: list[PullSecret] | None = Field(None, max_length=16)
     """Secrets with credentials for pulling the images. Default: none."""
     warm_pools: list[WarmPool] | None = Field(None, max_length=256)
-    """Pools of pods that are kept started and proven, with the image and resources of `defaults`. Default: none."""
+    """Pools of pods that are kept started and proven. Default: none."""
 
 
 class SandboxClass(Model):

@@ -44,6 +44,7 @@ class Adoption:
         if pool is None:
             self._pools.wake(ref.namespace)
             return warm_pools.differs(plan, templates) if templates else warm_pools.empty(offered[0].problem), None
+        self._pools.note_demand(ref.namespace, pool)
         try:
             pod = await self._first_ready(pool, ref, plan)
         except ApiError as error:

@@ -5,6 +5,7 @@ import secrets
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.metrics_core import Metric
@@ -35,6 +36,7 @@ from witnessbox.policy.lifecycle.quota import QuotaWait
 from witnessbox.policy.planning import warm_pools
 from witnessbox.policy.planning.limit_ranges import tightest_bounds
 from witnessbox.policy.planning.plan import Plan
+from witnessbox.policy.planning.pool_size import Demand, Sizing
 from witnessbox.serving.keys import Keyring, Keys
 
 log = logging.getLogger(__name__)
@@ -51,13 +53,27 @@ _REPLACE_SECONDS = 60  # A pod that failed its proof, or went to a bad node, may
 @dataclass
 class Pool:
     sandbox_class: SandboxClass
-    size: int
     keys: Keys
+    entries: list[WarmPool] = field(default_factory=list)
+    demand: Demand = field(default_factory=Demand)
+    size: int = 0  # What the demand called for, when the pool was last looked at.
     plan: Plan | None = None  # None if the class would refuse its own pods.
     shape: str = ""
     problem: str | None = None
     waits_for_quota: bool = False
     pods: list[WarmPod] = field(default_factory=list)
+
+    @cached_property
+    def sizing(self) -> Sizing:
+        return Sizing.of(self.entries)
+
+    @property
+    def seconds_to_next_look(self) -> float:
+        """Until a pod is too old, or the pool may have to shrink."""
+        ends = [self.sizing.lifetime(pod.name) - pod.age for pod in self.pods if pod.proof]
+        if self.size > self.sizing.fewest:
+            ends.append(self.sizing.scale_down_seconds / 10)
+        return max(min([_RESYNC_SECONDS, self.sizing.age_seconds / 2, *ends]), 1)
 
     @property
     def trouble(self) -> str | None:
@@ -119,6 +135,12 @@ class PoolReconciler:
         wanted = (namespace for each in self._cache.classes for namespace in _pool_namespaces(each))
         for namespace in {*wanted, *self._pools, *self._pods.namespaces()}:
             self.queue.add(namespace)
+
+    def note_demand(self, namespace: str, pool: Pool) -> None:
+        pool.demand.note(now := time.monotonic())
+        if pool.sizing.size(pool.demand, now) > pool.size:
+            self.delay_refill(namespace)
+            self.wake(namespace)
 
     def delay_refill(self, namespace: str) -> None:
         self._pause(namespace, _REFILL_SECONDS)
@@ -189,13 +211,17 @@ class PoolReconciler:
         planned: dict[tuple[str, str], Pool] = {}
         image, bounds = self._settings.runner_image, tightest_bounds(self._cache.limit_ranges.in_namespace(home.name))
         for sandbox_class, entry in entries:
-            pool = Pool(sandbox_class, 0, self._keyring.current)
+            pool = Pool(sandbox_class, self._keyring.current)
             try:
                 pool.plan = warm_pools.template(sandbox_class, entry, home, image, pool.keys.id, bounds)
                 pool.shape = shape_of(pool.plan)
             except TerminalError as refusal:
                 pool.problem = refusal.message
-            planned.setdefault((sandbox_class.metadata.name, pool.shape), pool).size += entry.size
+            planned.setdefault((sandbox_class.metadata.name, pool.shape), pool).entries.append(entry)
+        demands = {each.shape: each.demand for each in self._pools.get(home.name, ())}
+        for pool in planned.values():
+            pool.demand = demands.get(pool.shape, pool.demand)
+            pool.size = pool.sizing.size(pool.demand, time.monotonic())
         return list(planned.values())
 
     def _sort_into_pools(self, namespace: str, wanted: list[Pool]) -> list[WarmPod]:
@@ -204,7 +230,7 @@ class PoolReconciler:
         waiting = [each for each in self._pods.of(namespace) if each.is_waiting]
         for pod in sorted(waiting, key=lambda each: not each.is_ready):
             pool = by_shape.get(pod.shape)
-            if pool is None or len(pool.pods) >= pool.size or self._is_unusable(pod):
+            if pool is None or len(pool.pods) >= pool.size or self._is_unusable(pod, pool):
                 surplus.append(pod)
                 continue
             pool.pods.append(pod)
@@ -213,9 +239,11 @@ class PoolReconciler:
                 self._pods.proofs.add(pod)
         return surplus
 
-    def _is_unusable(self, pod: WarmPod) -> bool:
+    def _is_unusable(self, pod: WarmPod, pool: Pool) -> bool:
         pod.is_tainted |= self._admission.is_out_of_force or self._images.is_outdated(pod.manifest)
         if pod.is_tainted or (pod.proof and pod_status.termination(pod.manifest)):
+            return True
+        if pod.proof and pod.age >= pool.sizing.lifetime(pod.name):  # One that still pulls its image may go on.
             return True
         if self._nodes.fault(pod.node):  # It was scheduled there in spite of the fault, or this leader is new.
             return pod.age > _REPLACE_SECONDS
@@ -248,7 +276,7 @@ class PoolReconciler:
                 return error.retry_after
         if trouble := pool.trouble:
             log.warning("The pool of %s in %s is not full: %s", pool.sandbox_class.metadata.name, home.name, trouble)
-        return _RESYNC_SECONDS
+        return pool.seconds_to_next_look
 
     async def _add_pod(self, pool: Pool, home: Metadata) -> None:
         name = f"{names.WARM_POD_PREFIX}{secrets.token_hex(6)}"

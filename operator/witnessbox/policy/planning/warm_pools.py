@@ -26,7 +26,10 @@ def template(
     key_id: str,
     bounds: Sequence[LimitRangeBound] = (),
 ) -> Plan:
-    """The plan for a pool's pods: that of a Sandbox with an empty spec. Raises TerminalError if it cannot be pooled."""
+    """The plan for a pool's pods: that of a Sandbox that asks only for the pool's image and resources.
+
+    Raises TerminalError if it cannot be pooled, or if a tenant could not ask for the same.
+    """
     defaults = sandbox_class.spec.defaults or Defaults()
     if pool.writable_paths is not None:
         workspace = defaults.workspace or Workspace(upload=UploadSource())
@@ -34,9 +37,8 @@ def template(
         defaults = defaults.model_copy(update={"workspace": workspace})
     spec = sandbox_class.spec.model_copy(update={"defaults": defaults})
     metadata = Metadata(name="warm", namespace=namespace.name, creation_timestamp=namespace.creation_timestamp)
-    placeholder = Sandbox.model_validate(
-        {"metadata": metadata, "spec": {"sandboxClassName": sandbox_class.metadata.name}}
-    )
+    asked = {"sandboxClassName": sandbox_class.metadata.name, "image": pool.image, "resources": pool.resources}
+    placeholder = Sandbox.model_validate({"metadata": metadata, "spec": asked})
     pooled_class = sandbox_class.model_copy(update={"spec": spec})
     frozen = freeze(placeholder, pooled_class, namespace.labels, runner_image, uid=0, bounds=bounds)
     frozen.key_id = key_id
@@ -59,7 +61,10 @@ def no_pool(plan: Plan) -> PodStart:
 
 
 def empty(problem: str | None) -> PodStart:
-    return _cold(StartReason.POOL_EMPTY, f"The pool had no pod ready. {problem or 'If that is usual, raise its size.'}")
+    return _cold(
+        StartReason.POOL_EMPTY,
+        f"The pool had no pod ready. {problem or 'If that is usual, raise its size or maxSize.'}",
+    )
 
 
 def differs(plan: Plan, templates: list[Plan]) -> PodStart:

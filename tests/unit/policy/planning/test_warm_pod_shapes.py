@@ -158,3 +158,13 @@ def test_the_newest_pod_of_each_node_says_what_a_tag_means_there():
 
     assert [images.note(each) for each in (old, elsewhere, new, starting, old)] == [False, False, True, False, False]
     assert [images.is_outdated(each) for each in (old, elsewhere, new, starting)] == [True, False, False, False]
+
+
+@pytest.mark.parametrize("asked", [{"image": "example.org/other:1"}, {"resources": {"memory": "3Gi"}}], ids=str)
+def test_a_pool_with_its_own_image_or_resources_serves_those_who_ask_for_the_same(asked):
+    assert shape_of(template(asked)) == shape_of(plan(sandbox(**asked))) != shape_of(template())
+
+
+def test_a_pool_that_no_tenant_could_use_is_refused():
+    with pytest.raises(TerminalError, match=r"example\.org/other:1"):
+        template({"image": "example.org/other:1"}, limits={})
