@@ -6,6 +6,7 @@ from datetime import datetime
 
 import pytest
 
+from e2e.credentials.conftest import api, class_name, site_fixture, value  # noqa: F401
 from e2e.support.harness import ROOT, shell, until
 from e2e.support.pools import Pool
 from monitoring.prometheus import scraping
@@ -31,7 +32,7 @@ def pool(tenant):
 
 
 @pytest.mark.slow
-def test_a_real_prometheus_fills_every_panel(tenant, prometheus, pool, operator, gateway):
+def test_a_real_prometheus_fills_every_panel(tenant, prometheus, pool, operator, gateway, api, class_name):  # noqa: F811
     def shown(title, target=0):
         return prometheus.values(queries(title, tenant.namespace, "10m")[target])
 
@@ -56,6 +57,10 @@ def test_a_real_prometheus_fills_every_panel(tenant, prometheus, pool, operator,
     check = {"template": {**template, "witnesses": [shell("true")]}, "dod": {"phase": "PR", "criterion": "CHECKS"}}
     tenant.create("WitnessCheck", "pr", spec=check)
     tenant.start_run(check={"name": "pr"})
+    tenant.start_run(
+        shell(f'curl -sf -H "Authorization: Bearer $TOKEN" https://{api.host}/v1/digest'),
+        sandbox={"sandboxClassName": class_name, "credentials": ["api"]},
+    )
     proof, _ = tenant.retired(proof), tenant.retired(mixed)
 
     exactly = {
@@ -82,6 +87,7 @@ def test_a_real_prometheus_fills_every_panel(tenant, prometheus, pool, operator,
         "Start, p95": (),
         "Sandboxes and runs": ("Sandbox", "Running"),
         "Blocked by the proxy": ("HostNotAllowed",),
+        "Credentials used": ("api",),
         "Proxy decisions": ("BLOCKED",),
         "Runs by verdict": ("FAIL",),
         "Teardown": (),

@@ -68,7 +68,7 @@ def test_an_eviction_keeps_earlier_results_and_is_named(tenant):
 
 
 @pytest.mark.slow
-def test_a_killed_supervisor_leaves_the_output_so_far_and_a_note_of_each_loss(cluster, tenant, author):
+def test_a_killed_supervisor_leaves_the_output_so_far_and_the_artifacts(cluster, tenant, author, tmp_path):
     code = "echo kept > /scratch/out; echo last words; sleep 600"
     box = tenant.sandbox(command=["sh", "-c", code])
     run = tenant.wait(
@@ -84,7 +84,8 @@ def test_a_killed_supervisor_leaves_the_output_so_far_and_a_note_of_each_loss(cl
     assert (outcome(ended), verdicts(ended)) == (("ERROR", "PodLost"), {"before": "PASS", "check": "ERROR"})
     assert results(ended)["check"]["stdout"] == box["status"]["result"]["stdout"] == "last words\n"
     assert all("later output was lost" in message(each) for each in (ended, box))
-    assert "lost with the pod" in tenant.record(ended)["spec"]["artifacts"][0]["problem"]
+    author.client.runs.connect(run["metadata"]["name"]).download_artifacts(tmp_path)
+    assert (tmp_path / "out").read_text() == "kept\n"
 
 
 @pytest.mark.parametrize("extra", [{}, {"workspace": {"files": {"a": ""}}}], ids=["alone", "with-a-sidecar"])
