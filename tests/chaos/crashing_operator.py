@@ -64,12 +64,13 @@ def live(sent_before, last_words):
             return crash(name_write(method, path, await request(self, method, path, body, **options)))
 
     async def send_and_remember(self, message):
-        self.asked = message
+        if type(message).__name__ in CHANGING:  # Not the pieces that follow a Restore.
+            self.asked = message
         await send(self, message)
 
     async def receive_and_crash(self, *arguments):
         answer, asked = await receive(self, *arguments), getattr(self, "asked", None)
-        if type(asked).__name__ in CHANGING and getattr(asked, "seal", True):
+        if asked and getattr(asked, "seal", True):
             address, port = self._writer.get_extra_info("peername")[:2]
             peer = "gateway" if port == CONTROL_PORT else "pod"
             step = f"{'Seal' if hasattr(asked, 'seal') else type(asked).__name__} to {peer}"

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -33,6 +34,8 @@ def install(images: ChartImages, *flags: str, source: Path = paths.ROOT) -> None
         except ClusterError:
             _show_pods()
             raise
+        # kubectl would go on using a list of kinds that it has cached before the CRDs were there.
+        shutil.rmtree(paths.KUBECTL_CACHE / "discovery", ignore_errors=True)
 
 
 def value_flags(images: ChartImages, source: Path = paths.ROOT) -> list[str]:

@@ -6,6 +6,7 @@ import secrets
 import pytest
 
 from cluster import chart
+from e2e.support.credentials import SECRET
 from e2e.support.evidence import name_of, printed, saved
 from e2e.support.harness import SYSTEM, Kube, events, outcome, reason, results, shell, until
 from e2e.support.pools import Pool, start_of
@@ -118,7 +119,7 @@ def test_an_uninstall_leaves_only_the_users_data_and_an_install_can_serve_listed
         system = Kube(cluster, SYSTEM)
         assert [system.list(kind) for kind in ("Deployment", "Job", "NetworkPolicy")] == [[]] * 3
         stays = [name_of(each) for kind in ("Secret", "PersistentVolumeClaim") for each in system.list(kind)]
-        assert stays == ["witnessbox-signing-key", "witnessbox-store"]
+        assert set(stays) - {SECRET} == {"witnessbox-signing-key", "witnessbox-store"}  # Other tests make that one.
     finally:
         reinstall(f"--set=namespaces={{{tenant.namespace},{gone.namespace}}}")
 

@@ -25,6 +25,7 @@ class _Echo(BaseHTTPRequestHandler):
         self.send_response(200)
         self.send_header("Echo", header)
         self.send_header("Content-Encoding", "gzip")
+        self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)
 
