@@ -7,7 +7,21 @@ import tempfile
 from contextlib import closing, redirect_stdout
 from pathlib import Path
 
-from bench import backlog, chart, commands, costs, credentials, crowd, figures, growth, proxy, snapshots, starts, store
+from bench import (
+    backlog,
+    chart,
+    commands,
+    costs,
+    credentials,
+    crowd,
+    figures,
+    growth,
+    load,
+    proxy,
+    snapshots,
+    starts,
+    store,
+)
 from cluster import Cluster
 from e2e.support.harness import Tenant
 from e2e.support.people import Person
@@ -16,6 +30,7 @@ PARTS = {
     "starts": starts.starts,
     "burst": starts.burst,
     "commands": commands.commands,
+    "busy": commands.busy_fleet,
     "proxy": proxy.proxy,
     "credentials": credentials.credentials,
     "flood": proxy.neighbours,
@@ -25,6 +40,9 @@ PARTS = {
     "store": store.store,
     "snapshots": snapshots.snapshots,
     "backlog": backlog.neighbour_of_a_backlog,
+    "overload": load.overload,
+    "ceiling": load.ceiling,
+    "fleet": load.fleet,
     "crowd": crowd.crowd,
 }
 

@@ -1,13 +1,13 @@
 """What sandboxes cost: memory, writes to the API server, and the operator's processor time."""
 
 import time
+from functools import partial
 
-from bench import workloads
+from bench import processor, workloads
 from bench.figures import Figure
-from e2e.support.harness import EXAMPLES, SYSTEM, Kube, until
+from e2e.support.harness import EXAMPLES, until
 from e2e.support.pod_processes import processor_seconds
 from e2e.support.pools import Pool, writes_for_a_warm_run
-from e2e.support.servers import Server
 
 _IDLE_SECONDS = 75  # Past the operator's periodic look at everything.
 _RUNS = 20
@@ -46,25 +46,23 @@ def idle(person, _rounds):
 
 
 def processor_time(person, _rounds):
-    tenant = person.tenant
-    operator = Server(Kube(tenant.cluster, SYSTEM), "operator")
+    tenant, operator = person.tenant, partial(processor.of_programs, processor.OPERATOR)
 
-    def milliseconds_a_run(work):
-        before = operator.metrics()["process_cpu_seconds_total",]
-        work()
-        return 1000 * (operator.metrics()["process_cpu_seconds_total",] - before) / _RUNS
+    def each_ms(work, clock):
+        return [1000 * processor.used_by(work, clock) / _RUNS for _ in range(3)]
 
     def warm_runs():
         workloads.runs(tenant, pool, count=_RUNS)
         pool.full()
 
-    cold = [milliseconds_a_run(lambda: workloads.runs(tenant, count=_RUNS)) for _ in range(3)]
+    job = each_ms(lambda: workloads.jobs(tenant, _RUNS), processor.of_machine)
+    cold = each_ms(lambda: workloads.runs(tenant, count=_RUNS), operator)
     with Pool.open(tenant, size=_RUNS) as pool:
         pool.full()
-        warm = [milliseconds_a_run(warm_runs) for _ in range(3)]
+        warm = each_ms(warm_runs, operator)
     return [
-        Figure("The operator's processor time, a cold run", "ms", cold),
-        Figure("The same, a warm run with its refill", "ms", warm),
+        Figure("The operator's processor time, a cold run", "ms", cold, job, at_most=0.10),
+        Figure("The same, a warm run with its refill", "ms", warm, job),
     ]
 
 

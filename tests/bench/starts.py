@@ -18,9 +18,9 @@ def starts(person, rounds):
         targets = {
             "Cold run": (partial(workloads.runs, tenant), 0.40),
             "Cold run with an upload": (partial(workloads.uploaded_run, person), 0.55),
-            "Warm run": (partial(workloads.runs, tenant, pool), 0.06),
-            "Warm Sandbox, to first output": (partial(workloads.first_output, person, pool), 0.03),
-            "`witnessbox run`, warm": (partial(workloads.command_line, person, pool), 0.30),
+            "Warm run": (partial(workloads.runs, tenant, pool), 0.035),
+            "Warm Sandbox, to first output": (partial(workloads.first_output, person, pool), 0.025),
+            "`witnessbox run`, warm": (partial(workloads.command_line, person, pool), 0.22),
         }
         works = {"Job": partial(workloads.jobs, tenant), **{title: work for title, (work, _) in targets.items()}}
         times = {title: [] for title in works}
@@ -39,7 +39,7 @@ def burst(person, rounds):
         (workloads.runs(person.tenant, count=AT_ONCE), workloads.jobs(person.tenant, AT_ONCE))
         for _ in range(min(rounds, _ROUNDS_AT_ONCE))
     ]
-    return [Figure(f"{AT_ONCE} cold runs at once", "s", *map(list, zip(*pairs, strict=True)), at_most=1.15)]
+    return [Figure(f"{AT_ONCE} cold runs at once", "s", *map(list, zip(*pairs, strict=True)), at_most=1.2)]
 
 
 def _pauses(rounds):

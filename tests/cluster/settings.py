@@ -11,3 +11,5 @@ KUBELET = {
 ALTERNATE_RUNTIME = "alternate"
 # Runtime handlers of the private node that call a program in place of runc. A test writes that program to this path.
 SCRIPTED_RUNTIMES = {name: f"/var/lib/runtimes/{name}" for name in ("like-crio", "like-kata", "gvisor")}
+# Marks the node and the pods of the benchmark's stand-in for a kubelet. They have no network for the enforcer to guard.
+STAND_IN_LABEL = "example.org/stand-in"

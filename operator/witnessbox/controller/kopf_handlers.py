@@ -23,6 +23,19 @@ from witnessbox.kube.watch import FROM_CACHE
 from witnessbox.serving import health
 
 
+class _NoDiffBase(kopf.DiffBaseStorage):
+    """Kopf copies each object several times to see how it has changed. No handler here asks for that."""
+
+    def build(self, **_: Any) -> kopf.BodyEssence:
+        return {}
+
+    def fetch(self, **_: Any) -> None:
+        return None
+
+    def store(self, **_: Any) -> None:
+        return None
+
+
 class KopfHandlers:
     def __init__(self, api: Api, cache: Cache, settings: Settings) -> None:
         self.must_stop = asyncio.Event()
@@ -31,6 +44,7 @@ class KopfHandlers:
         self._settings = settings
         self._registry, self._kopf = kopf.OperatorRegistry(), kopf.OperatorSettings()
         self._kopf.posting.enabled = False
+        self._kopf.persistence.diffbase_storage = _NoDiffBase()
         self._kopf.scanning.disabled = True  # Scanning would need the right to watch every CRD and namespace.
         self._kopf.watching.server_timeout, self._kopf.watching.client_timeout = 240, 270
         for kind_cache in cache.kind_caches:

@@ -29,6 +29,7 @@ from witnessbox.controller.cluster.gateway_endpoints import Gateways
 from witnessbox.controller.cluster.namespaces import Namespaces
 from witnessbox.controller.cluster.node_health import NodeHealth
 from witnessbox.controller.cluster.planner import Planner, UserIds
+from witnessbox.controller.cluster.starting_pods import StartingPods
 from witnessbox.controller.cluster.store_client import StoreClient
 from witnessbox.controller.cluster.waitlist import Waitlist
 from witnessbox.controller.kopf_handlers import KopfHandlers
@@ -108,7 +109,8 @@ class Manager:
         self._nodes.listeners.append(router.on_node)
         self._store.on_audit_room.append(router.on_audit_room)
         events, namespaces, controls = Events(api), Namespaces(api, cache, settings), NodeControls()
-        user_ids, waitlist = UserIds(cache, settings), Waitlist(cache, router.wake)
+        user_ids = UserIds(cache, settings)
+        waitlist = Waitlist(cache, StartingPods(cache, self._nodes.cores), router.wake)
         pods = PodManager(api, cache, namespaces, settings)
         warm_pods = WarmPods(cache, namespaces, self._nodes, self._gateways, controls, settings)
         vault = Vault(self._store)

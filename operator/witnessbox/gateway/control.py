@@ -1,4 +1,4 @@
-"""The control port, where the operator grants egress and collects events. Each connection carries one request."""
+"""The control port, where the operator grants egress and collects events."""
 
 import asyncio
 import logging
@@ -15,6 +15,8 @@ from witnessbox.wire.transport.handshake import HANDSHAKE_SECONDS, admit_by_any,
 
 log = logging.getLogger(__name__)
 
+_CONNECTION_SECONDS = 15  # No request may begin later, so that a key that was retired is soon of no use.
+
 
 class ControlServer:
     def __init__(self, registry: SandboxRegistry, keyring: Keyring, keychain: Keychain) -> None:
@@ -29,17 +31,22 @@ class ControlServer:
                 channel = Channel(reader, writer)
                 async with asyncio.timeout(HANDSHAKE_SECONDS):
                     role = await admit_by_any(channel, [keys.control for keys in self._keyring.all])
-                    request = await channel.receive(Message)
-                try:
-                    reply = await self._dispatch(role, request, reader)
-                except Failed as error:
-                    reply = error.failure
-                except Exception as error:
-                    log.exception("Cannot answer %s", type(request).__name__)
-                    reply = Failure(Cause.INTERNAL_ERROR, f"The gateway failed: {error!r:.300}")
-                await channel.send(reply)
+                deadline = asyncio.get_running_loop().time() + _CONNECTION_SECONDS
+                while True:
+                    async with asyncio.timeout_at(deadline):
+                        request = await channel.receive(Message)
+                    await channel.send(await self._answer(role, request, reader))
         finally:
             writer.close()
+
+    async def _answer(self, role: Role, request: Message, reader: asyncio.StreamReader) -> Message:
+        try:
+            return await self._dispatch(role, request, reader)
+        except Failed as error:
+            return error.failure
+        except Exception as error:
+            log.exception("Cannot answer %s", type(request).__name__)
+            return Failure(Cause.INTERNAL_ERROR, f"The gateway failed: {error!r:.300}")
 
     async def _dispatch(self, role: Role, request: Message, reader: asyncio.StreamReader) -> Message:
         match role, request:
@@ -71,6 +78,7 @@ class ControlServer:
             finally:
                 for waiter in waiters:
                     waiter.cancel()
+            await asyncio.wait(waiters)  # The next request cannot be read while one of them still reads.
 
 
 async def _wait_for_disconnect(reader: asyncio.StreamReader) -> None:

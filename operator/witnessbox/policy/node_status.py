@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from kubernetes.utils.quantity import parse_quantity
+
 from witnessbox.api.reasons import Reason
 from witnessbox.policy.errors import Requeue
 
@@ -69,3 +71,7 @@ def fault_of(node: Manifest) -> NodeFault | None:
 
 def deleted(name: str) -> NodeFault:
     return NodeFault(name, "was deleted", is_down=True)
+
+
+def cores_of(node: dict[str, Any]) -> float:
+    return float(parse_quantity(node.get("status", {}).get("allocatable", {}).get("cpu", 0)))

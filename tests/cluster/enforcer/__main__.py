@@ -11,6 +11,7 @@ from typing import NoReturn
 
 import aiohttp
 
+from cluster import settings
 from cluster.enforcer import model, nftables
 from cluster.enforcer.rules import Network
 from cluster.enforcer.switch import Fault
@@ -23,7 +24,7 @@ log = logging.getLogger("enforcer")
 class Enforcer:
     def __init__(self) -> None:
         self.changed = asyncio.Event()
-        self.pods = Mirror("/api/v1/pods", model.read_pod, self.changed.set)
+        self.pods = Mirror(f"/api/v1/pods?labelSelector=!{settings.STAND_IN_LABEL}", model.read_pod, self.changed.set)
         self.namespaces = Mirror("/api/v1/namespaces", model.read_namespace, self.changed.set)
         self.policies = Mirror("/apis/networking.k8s.io/v1/networkpolicies", model.read_policy, self.changed.set)
         self.faults: list[Fault] = []

@@ -21,15 +21,15 @@ def test_a_sandbox_ends_with_its_command_and_keeps_the_output(tenant):
     assert tenant.sandbox_pods() == []
 
 
-def test_transitions_post_events(tenant):
+def test_the_end_posts_an_event_and_routine_steps_do_not(tenant):
     run = tenant.run(shell("exit 1"))
 
     def events():
         found = tenant.list("Event", fieldSelector=f"involvedObject.uid={run['metadata']['uid']}")
         return {event["reason"]: event["type"] for event in found}
 
-    expected = {"Starting": "Normal", "Running": "Normal", "WitnessFailed": "Warning"}
-    until(lambda: expected.items() <= events().items(), events)
+    until(lambda: events().get("WitnessFailed") == "Warning", events)
+    assert not {"Starting", "Running"} & events().keys()
 
 
 def test_a_ttl_can_be_moved_and_is_held_to_the_class(tenant):

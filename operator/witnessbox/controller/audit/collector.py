@@ -11,8 +11,8 @@ from typing import TypeVar
 from witnessbox.api.audit_record import AuditRecordSpec
 from witnessbox.controller.audit.record_writer import RecordWriter
 from witnessbox.controller.cluster.gateway_endpoints import Gateways
-from witnessbox.controller.pod.client import Opener, ask
 from witnessbox.controller.pod.instance import PodInstance
+from witnessbox.controller.runtime.connections import Opener, ask
 from witnessbox.policy.audit import record
 from witnessbox.policy.lifecycle.instance_id import unqualified
 from witnessbox.wire.messages.core import Done, Failed, Message
@@ -124,9 +124,7 @@ class EventCollector:
 
     async def _listen(self, source: str, opener: Opener) -> None:
         with suppress(OSError, Failed):  # A source that went away calls for a collection too.
-            async with opener() as channel:
-                await channel.send(AwaitEvents(self.instance.id.sandbox_id))
-                await channel.receive(Done)
+            await ask(opener, AwaitEvents(self.instance.id.sandbox_id), Done, seconds=None)
         await asyncio.sleep(_BATCH_SECONDS)
         del self._listening[source]
         self._wake()

@@ -39,6 +39,7 @@ class RecordWriter:
         self.is_stale = False
         self.was_deleted = False  # It has been in the cluster, and is not there now.
         self._api = api
+        self._budget = event_budget.EventBudget()
         self._stored = stored or {}
         self._is_stored_verbatim = False  # No admission webhook changed the last write.
 
@@ -96,7 +97,7 @@ class RecordWriter:
 
     def absorb(self, batch: Batch) -> list[AuditEvent]:
         """Takes a source's events, and returns those that are new to the record."""
-        fresh = record.absorb(self.spec, batch)
+        fresh = record.absorb(self.spec, batch, self._budget)
         resent = batch.events[: len(batch.events) - len(fresh)]  # The record has them, and the store may not.
         self.upload.chain.add([*(record.audit_event(self.spec, batch.source, each) for each in resent), *fresh])
         return fresh

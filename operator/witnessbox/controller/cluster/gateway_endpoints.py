@@ -7,15 +7,15 @@ from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
 
 from witnessbox.api import names
+from witnessbox.controller.runtime.connections import open_channel
 from witnessbox.kube.api import Api
 from witnessbox.kube.kinds import ENDPOINT_SLICES
 from witnessbox.kube.watch import Listed, watch
 from witnessbox.serving.keys import Keyring, Keys
-from witnessbox.wire.messages.core import Failed, Proxy, ProxyScope, Role
+from witnessbox.wire.messages.core import Failed, Proxy, ProxyScope
 from witnessbox.wire.messages.gateway import AwaitOffer, Offer
 from witnessbox.wire.shared.probe import host_and_port
 from witnessbox.wire.transport.channel import Channel
-from witnessbox.wire.transport.handshake import dial
 
 _OFFER_SECONDS, _ANSWER_SECONDS, _RETRY_SECONDS = 20, 5, 0.5
 
@@ -47,7 +47,7 @@ class Gateways:
         return random.choice(addresses) if addresses else None
 
     def open(self, address: str) -> AbstractAsyncContextManager[Channel]:
-        return dial(address, names.CONTROL_PORT, self._keyring.current.control, Role.OPERATOR)
+        return open_channel(address, names.CONTROL_PORT, self._keyring.current.control)
 
     def proxy(self, sandbox_id: str, scope: ProxyScope, keys: Keys) -> Proxy:
         # The URL has the Service's address, because a sandbox has no DNS.

@@ -15,13 +15,17 @@ _DELETED_SECONDS = 300  # Kubernetes takes about a minute to remove the pods of 
 
 
 class NodeHealth:
-    """Nodes are large and can number thousands, so they stay out of the cache, and only their faults are kept."""
+    """Nodes are large and can number thousands, so they stay out of the cache, and only a few facts are kept."""
 
     def __init__(self) -> None:
         self.listeners: list[Callable[[str], None]] = []  # Told the name of a node whose fault has changed.
         self._faults: dict[str, NodeFault] = {}
         self._names: dict[str, str] = {}  # By uid.
         self._suspected_until: dict[str, float] = {}
+        self._cores: dict[str, float] = {}
+
+    def cores(self, node: str) -> float:
+        return self._cores.get(node, 0)
 
     def fault(self, node: str | None) -> NodeFault | None:
         return self._faults.get(node) if node else None
@@ -49,11 +53,13 @@ class NodeHealth:
             else:
                 metadata = event.manifest["metadata"]
                 self._names[metadata["uid"]] = metadata["name"]
+                self._cores[metadata["name"]] = node_status.cores_of(event.manifest)
                 self._set(metadata["name"], node_status.fault_of(event.manifest))
 
     def _on_deleted(self, uids: set[str]) -> None:
         names = {self._names.pop(uid) for uid in uids & self._names.keys()}
         for name in names.difference(self._names.values()):  # A listing may have shown a new Node of the same name.
+            self._cores.pop(name, None)
             self._set(name, fault := node_status.deleted(name))
             asyncio.get_running_loop().call_later(_DELETED_SECONDS, self._forget, fault)
 

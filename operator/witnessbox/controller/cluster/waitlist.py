@@ -1,7 +1,7 @@
-"""Keeps the resources that wait for quota or for a free user id in line, so that waiting costs nothing.
+"""Keeps what waits for quota, a free user id or its turn to start in line, so that waiting costs nothing.
 
 Each namespace has one line for each size of pod, so a large pod holds up no small one. Only the first of a line ever
-tries, and only when the cached quota shows room for it. When it leaves the line, the next one is woken.
+tries, and only when the cached quota and the start limit show room for it. When it leaves, the next one is woken.
 """
 
 from collections import OrderedDict
@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from witnessbox.api.reasons import Reason
+from witnessbox.controller.cluster.starting_pods import StartingPods
 from witnessbox.controller.runtime.cache import Cache
 from witnessbox.controller.runtime.object_ref import ObjectRef
 from witnessbox.kube.api import Manifest
@@ -16,6 +17,9 @@ from witnessbox.policy.errors import Requeue
 from witnessbox.policy.lifecycle.quota import Demand, QuotaWait
 
 USER_ID = "user id"  # In place of a size, for the line of those that found no free id.
+_NODES_BUSY = QuotaWait(
+    Reason.STARTING, "It waits its turn, as the nodes are busy starting this namespace's other pods."
+)
 
 
 @dataclass
@@ -34,13 +38,15 @@ class _Line:
 
 
 class Waitlist:
-    def __init__(self, cache: Cache, wake: Callable[[ObjectRef], None]) -> None:
+    def __init__(self, cache: Cache, starting: StartingPods, wake: Callable[[ObjectRef], None]) -> None:
         self.listeners: list[Callable[[str], None]] = []  # Told the namespace in which a line began or ended.
         self._quotas = cache.quotas
+        self._starting = starting
         self._wake = wake
         self._lines: dict[str, dict[str, _Line]] = {}  # By namespace, and then by size.
         self._size_of: dict[ObjectRef, str] = {}
-        cache.quotas.listeners.append(self._on_quota)
+        starting.listeners.append(self._on_room)
+        cache.quotas.listeners.append(lambda _old, quota, _is_gone: self._on_room(quota["metadata"]["namespace"]))
         for holders in (cache.pods, *cache.owners.values()):
             holders.listeners.append(self._on_holder_of_user_id)
 
@@ -52,13 +58,22 @@ class Waitlist:
         size = self._size_of.get(ref)
         return size is not None and (size != USER_ID or self._lines[ref.namespace][size].first != ref)
 
-    def has_lines(self, namespace: str) -> bool:
-        return namespace in self._lines
+    def may_hold_back(self, namespace: str) -> bool:
+        return namespace in self._lines or not self._starting.has_room(namespace)
+
+    def has_only_queued_starts(self, namespace: str) -> bool:
+        """Tells whether something waits for its turn, and nothing for what another pod holds."""
+        return {line.cause.reason for line in self._lines.get(namespace, {}).values()} == {Reason.STARTING}
+
+    def is_busy(self, namespace: str) -> bool:
+        """Tells whether a new warm pod would pass the start limit, or take the turn of work that waits."""
+        return self.has_only_queued_starts(namespace) or not self._starting.has_room(namespace)
 
     def cause_to_wait(self, ref: ObjectRef, size: str) -> Requeue | None:
         """Returns None if this resource should try to make its pod now."""
-        line = self._lines.get(ref.namespace, {}).get(size)
-        return None if line is None or (line.first == ref and self._has_room(ref.namespace, line)) else line.cause
+        if (line := self._lines.get(ref.namespace, {}).get(size)) is None:
+            return None if self._starting.has_room(ref.namespace) else _NODES_BUSY
+        return None if line.first == ref and self._has_room(ref.namespace, line) else line.cause
 
     def needs_room(self, namespace: str) -> bool:
         """Tells whether something waits that could start if the namespace's warm pods went."""
@@ -101,11 +116,12 @@ class Waitlist:
             self._wake(line.first)
 
     def _has_room(self, namespace: str, line: _Line) -> bool:
-        has_changed = self._quotas.revision(namespace) != line.refused_at
+        if not self._starting.has_room(namespace):
+            return False
+        has_changed = line.cause is _NODES_BUSY or self._quotas.revision(namespace) != line.refused_at
         return has_changed and line.demand.has_room_in(self._quotas.in_namespace(namespace))
 
-    def _on_quota(self, _old: Manifest | None, quota: Manifest, _is_gone: bool) -> None:
-        namespace = quota["metadata"]["namespace"]
+    def _on_room(self, namespace: str) -> None:
         for size, line in self._lines.get(namespace, {}).items():
             if size != USER_ID and self._has_room(namespace, line):
                 self._wake(line.first)

@@ -1,7 +1,6 @@
 """The operator's connection to the supervisor and the sidecar of one pod."""
 
-import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,26 +9,18 @@ from typing import TypeVar
 from witnessbox.api.reasons import Reason
 from witnessbox.api.sandbox import SandboxStatus
 from witnessbox.api.witness_run import WitnessRunStatus
+from witnessbox.controller.runtime.connections import ask, open_channel
 from witnessbox.kube.api import Manifest
 from witnessbox.policy.errors import Requeue
 from witnessbox.policy.lifecycle import pod_status
 from witnessbox.serving.keys import Keys
-from witnessbox.wire.messages.core import Chunk, Message, Role
+from witnessbox.wire.messages.core import Chunk, Message
 from witnessbox.wire.messages.workspace import ReadChange
 from witnessbox.wire.shared.pod_layout import Listener
 from witnessbox.wire.transport.channel import Channel
 from witnessbox.wire.transport.codec import ProtocolError
-from witnessbox.wire.transport.handshake import dial
 
 M = TypeVar("M", bound=Message)
-Opener = Callable[[], AbstractAsyncContextManager[Channel]]
-
-
-async def ask(opener: Opener, request: Message, answer: type[M], seconds: float) -> M:
-    """Sends one request to a pod or a gateway, on a connection of its own."""
-    async with asyncio.timeout(seconds), opener() as channel:
-        await channel.send(request)
-        return await channel.receive(answer)
 
 
 @dataclass(frozen=True)
@@ -63,12 +54,19 @@ class PodClient:
         is_new = status.ended and (is_replaced or status.pod_uid is None)
         return replace(cls.before_start(pod, keys), introduce_to=uid if is_new else None)
 
-    def open(self, listener: Listener = Listener.SUPERVISOR) -> AbstractAsyncContextManager[Channel]:
+    def open(
+        self, listener: Listener = Listener.SUPERVISOR, *, is_new: bool = False
+    ) -> AbstractAsyncContextManager[Channel]:
         key = self.keys.of(self.namespace, self.pod_name, listener)
-        return dial(self.address, listener.port, key, Role.OPERATOR, introduce_to=self.introduce_to)
+        return open_channel(self.address, listener.port, key, self.introduce_to, is_new=is_new)
+
+    async def greet(self) -> None:
+        """Raises OSError unless the supervisor answers a handshake now."""
+        async with self.open(is_new=True) as channel:
+            channel.is_between_requests = True
 
     async def ask(
-        self, request: Message, answer: type[M], listener: Listener = Listener.SUPERVISOR, seconds: float = 30
+        self, request: Message, answer: type[M], listener: Listener = Listener.SUPERVISOR, seconds: float | None = 30
     ) -> M:
         return await ask(partial(self.open, listener), request, answer, seconds)
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
-from witnessbox.controller.pod.client import Opener, ask
+from witnessbox.controller.runtime.connections import Opener, ask
 from witnessbox.controller.runtime.object_ref import ObjectRef
 from witnessbox.controller.runtime.workqueue import WorkQueue
 from witnessbox.policy.errors import Requeue

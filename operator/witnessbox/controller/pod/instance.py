@@ -265,6 +265,7 @@ class PodInstance:
                         publish()  # The supervisor waits until the operator has seen this setup step.
                     else:
                         timer = timer or asyncio.get_running_loop().call_later(_BATCH_SECONDS, publish)
+                channel.is_between_requests = True
                 publish(event)
                 return event
         finally:

@@ -126,9 +126,7 @@ class OutputUpload:
             chunks = layout.chunks_from(0, await self._space.store.keys(space, name))
             stream.size = max((end for _, _, end in chunks), default=0)
         while not stream.digest:
-            async with client.open() as channel:
-                await channel.send(ReadLog(stream.size, linger))
-                piece = await channel.receive(LogPiece)
+            piece = await client.ask(ReadLog(stream.size, linger), LogPiece, seconds=None)
             if not (piece.data or piece.digest):
                 raise ProtocolError("an empty piece of the log is not its last")
             if piece.data:

@@ -37,6 +37,7 @@ _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.05, 5
 class Blueprint:
     """What a pool asked for."""
 
+    template: Plan  # The pool's.
     plan: Plan
     pod: Manifest
     keys: Keys
@@ -134,11 +135,12 @@ class WarmPods:
         assert pod.blueprint
         client = PodClient.before_start(pod.manifest, pod.blueprint.keys)
         try:
-            async with asyncio.timeout(_ANSWER_SECONDS), client.open():
-                return True
+            async with asyncio.timeout(_ANSWER_SECONDS):
+                await client.greet()
         except OSError:
             self._distrust(pod.node)
             return False
+        return True
 
     def _distrust(self, node: str) -> None:
         self._nodes.suspect(node)

@@ -218,9 +218,12 @@ class PoolReconciler:
             except TerminalError as refusal:
                 pool.problem = refusal.message
             planned.setdefault((sandbox_class.metadata.name, pool.shape), pool).entries.append(entry)
-        demands = {each.shape: each.demand for each in self._pools.get(home.name, ())}
+        earlier = {each.shape: each for each in self._pools.get(home.name, ())}
         for pool in planned.values():
-            pool.demand = demands.get(pool.shape, pool.demand)
+            if same := earlier.get(pool.shape):
+                pool.demand = same.demand
+                if (same.plan, same.keys) == (pool.plan, pool.keys):
+                    pool.plan = same.plan  # By this, its pods' blueprints are known to be up to date.
             pool.size = pool.sizing.size(pool.demand, time.monotonic())
         return list(planned.values())
 
@@ -234,9 +237,10 @@ class PoolReconciler:
                 surplus.append(pod)
                 continue
             pool.pods.append(pod)
-            is_new, pod.blueprint = pod.blueprint is None, self._blueprint(pool, pod.name, pod.user_id)
-            if is_new:
+            if pod.blueprint is None:
                 self._pods.proofs.add(pod)
+            if pod.blueprint is None or pod.blueprint.template is not pool.plan:
+                pod.blueprint = self._blueprint(pool, pod.name, pod.user_id)
         return surplus
 
     def _is_unusable(self, pod: WarmPod, pool: Pool) -> bool:
@@ -266,6 +270,8 @@ class PoolReconciler:
             if pool.plan and pool.trouble:
                 await self._pod_manager.prepare_namespace(home.name)  # Its pods may be waiting for our own policy.
             for _ in range(pool.size - len(pool.pods) if pool.plan else 0):
+                if self._waitlist.is_busy(home.name):
+                    return _REFILL_SECONDS
                 await self._add_pod(pool, home)
         except ReconcileError as error:
             pool.problem = None if error.reason is Reason.STARTING else error.message
@@ -293,7 +299,7 @@ class PoolReconciler:
         pod = build_warm_pod(
             plan, pool.sandbox_class, hashes, self._settings.priority_class, self._settings.runner_pull_policy
         )
-        return Blueprint(plan, pod, pool.keys)
+        return Blueprint(pool.plan, plan, pod, pool.keys)
 
     async def _discard(self, pod: WarmPod) -> None:
         """Deletes a pod only in the version that was last seen, and so never one that has been adopted."""

@@ -20,6 +20,8 @@ from witnessbox.policy.lifecycle import result_scope
 from witnessbox.policy.lifecycle.conditions import ISOLATION_FAULTS
 from witnessbox.policy.lifecycle.workload import workload_of
 
+_ROUTINE = (Reason.STARTING, Reason.RUNNING)  # They post an Event only when they follow another reason.
+
 
 class StatusWriter:
     """Holds a resource as it was read. Change its status through `policy.lifecycle`, and then call `save`.
@@ -101,7 +103,7 @@ class StatusWriter:
         ready = status.condition(ConditionType.READY)
         if ready is None or (before.get("phase"), _ready_reason(before)) == (status.phase, ready.reason):
             return
-        if "phase" in before or ready.reason != Reason.RUNNING:  # A warm start is Running at once, which is no event.
+        if not (ready.reason in _ROUTINE and _ready_reason(before) in (None, *_ROUTINE)):
             self._events.post(owner.kind, owner.metadata, ready.reason, ready.message)
         if ready.reason == Reason.QUOTA_EXCEEDED and not status.ended:
             metrics.QUOTA_WAITS.inc(self.ref.namespace)

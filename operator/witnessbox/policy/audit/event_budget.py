@@ -22,14 +22,23 @@ def category(action: str) -> str:
     return action if action in _KNOWN_ACTIONS else "OTHER"
 
 
-def store(record: AuditRecordSpec, fresh: list[AuditEvent]) -> None:
-    """Adds events to the record. Past the budget, repeats are merged, and what still has no room is only counted."""
-    kept = _KeptEvents(record.events)
-    for event in fresh:
-        record.counts[event.action] = record.counts.get(event.action, 0) + event.count
-        if not kept.add(event.model_copy(update={"command": event.command and cut(event.command, _COMMAND_BYTES)})):
-            record.omitted += event.count
-    record.events = list(kept.events.values())
+class EventBudget:
+    """Keep one for a record that gets events often, so that its earlier events are not measured again each time."""
+
+    def __init__(self) -> None:
+        self._kept = _KeptEvents([])
+        self._measured: list[AuditEvent] | None = None
+
+    def store(self, record: AuditRecordSpec, fresh: list[AuditEvent]) -> None:
+        """Adds events to the record. Past the budget, repeats are merged, and what still has no room is counted."""
+        if record.events is not self._measured:  # Each call makes a new list, so another budget has stored events.
+            self._kept = _KeptEvents(record.events)
+        for event in fresh:
+            record.counts[event.action] = record.counts.get(event.action, 0) + event.count
+            command = event.command and cut(event.command, _COMMAND_BYTES)
+            if not self._kept.add(event.model_copy(update={"command": command})):
+                record.omitted += event.count
+        record.events = self._measured = list(self._kept.events.values())
 
 
 class _KeptEvents:

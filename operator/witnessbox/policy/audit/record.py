@@ -55,7 +55,7 @@ def audit_event(record: AuditRecordSpec, source_name: str, event: Event) -> Audi
     return AuditEvent.model_validate(event_json(event, record.sandbox_id, source_name))
 
 
-def absorb(record: AuditRecordSpec, batch: Batch) -> list[AuditEvent]:
+def absorb(record: AuditRecordSpec, batch: Batch, budget: event_budget.EventBudget | None = None) -> list[AuditEvent]:
     """Adds a source's events to the record, and returns those that were new."""
     origin = source(record, batch.source)
     if origin is None:
@@ -70,7 +70,7 @@ def absorb(record: AuditRecordSpec, batch: Batch) -> list[AuditEvent]:
         fresh.append(audit_event(record, batch.source, event))
     origin.sealed = origin.sealed or batch.sealed
     if fresh:
-        event_budget.store(record, fresh)
+        (budget or event_budget.EventBudget()).store(record, fresh)
     if batch.watch and (fresh or batch.sealed):  # The periods grow all the time, and that alone is not worth a write.
         watched_periods.absorb(record, batch.watch)
     return fresh

@@ -31,6 +31,8 @@ class Channel:
         self.opened_at = time.monotonic()
         # Raises Failed for a message that the peer would not understand. `dial` sets it, from the listener's greeting.
         self.check_supported: Callable[[Message], None] = lambda _: None
+        self.is_peer_current = False  # The listener has every capability that this version has.
+        self.is_between_requests = False  # Whoever has read the last of an answer may set this, to allow reuse.
         self._reader = reader
         self._writer = writer
 
@@ -42,6 +44,13 @@ class Channel:
     def streams(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         """The connection itself, for a request after which it carries plain bytes."""
         return self._reader, self._writer
+
+    @property
+    def is_open(self) -> bool:
+        return not (self._reader.at_eof() or self._writer.is_closing())
+
+    def close(self) -> None:
+        self._writer.close()
 
     async def send_frame(self, frame: bytes) -> None:
         if self._writer.is_closing():

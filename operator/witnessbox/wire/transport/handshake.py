@@ -10,7 +10,7 @@ import hmac
 import os
 import socket
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
 from functools import partial
 
@@ -76,17 +76,24 @@ async def _welcome(channel: Channel, caller: Credentials, nonce: str, keys: list
 async def dial(
     address: str, port: int, key: str, role: Role, *, introduce_to: str | None = None
 ) -> AsyncIterator[Channel]:
+    """As `connect`, for the length of a `with` block."""
+    with closing(await connect(address, port, key, role, introduce_to=introduce_to)) as channel:
+        yield channel
+
+
+async def connect(address: str, port: int, key: str, role: Role, *, introduce_to: str | None = None) -> Channel:
     """Call a listener. The key itself is sent only to the pod whose uid is `introduce_to`, if it has none yet."""
     async with asyncio.timeout(_CONNECT_SECONDS):
         reader, writer = await asyncio.open_connection(address, port)
+    channel = Channel(reader, writer)
     try:
         keep_alive(writer)
-        channel = Channel(reader, writer)
         async with asyncio.timeout(HANDSHAKE_SECONDS):
             await _greet(channel, key, role, introduce_to)
-        yield channel
-    finally:
-        writer.close()
+    except BaseException:
+        channel.close()
+        raise
+    return channel
 
 
 def keep_alive(writer: asyncio.StreamWriter) -> None:
@@ -109,7 +116,9 @@ async def _greet(channel: Channel, key: str, role: Role, introduce_to: str | Non
     welcome = await _receive(channel, Welcome, _WELCOME_BYTES)
     if not same(welcome.proof, _sign(key, "listener", hello.nonce, nonce)):
         raise ProtocolError("the listener does not have the key")
-    if not (offered := frozenset(welcome.capabilities)) >= own_capabilities():
+    offered = frozenset(welcome.capabilities)
+    channel.is_peer_current = offered >= own_capabilities()
+    if not channel.is_peer_current:
         channel.check_supported = partial(require, offered=offered, is_gateway=not hello.pod_uid)
 
 
