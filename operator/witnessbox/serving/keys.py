@@ -1,7 +1,6 @@
 """Derives every key from the master keys in one Secret. The Secret holds several of them during a rotation."""
 
 import base64
-import hashlib
 import hmac
 import logging
 import secrets
@@ -54,7 +53,7 @@ class Keys:
         return {each: fingerprint(self.of(namespace, pod_name, each)) for each in Listener}
 
     def _derive(self, purpose: str) -> str:
-        return hmac.new(self.master, purpose.encode(errors="replace"), hashlib.sha256).hexdigest()
+        return hmac.digest(self.master, purpose.encode(errors="replace"), "sha256").hex()
 
 
 class Keyring:

@@ -1,6 +1,7 @@
 """Work that waits for quota is woken one at a time, and only when there is room for it."""
 
 import itertools
+from types import SimpleNamespace
 
 import pytest
 
@@ -21,12 +22,17 @@ def ref(name):
 class Rig:
     def __init__(self):
         self.cache, self.woken, self.versions = Cache(), [], itertools.count(1)
-        self.waitlist = Waitlist(self.cache, lambda each: self.woken.append(each.name))
+        self.starting = SimpleNamespace(listeners=[], has_room=lambda _: True)
+        self.waitlist = Waitlist(self.cache, self.starting, lambda each: self.woken.append(each.name))
         self.set_used(10)
 
     def set_used(self, used):
         status = {"hard": {"cpu": "10"}, "used": {"cpu": str(used)}}
         self.cache.quotas.put(cached("quota", next(self.versions), status=status))
+
+    def set_room_to_start(self, has_room):
+        self.starting.has_room = lambda _: has_room
+        self.starting.listeners[0]("team")
 
     def arrive(self, name, cpu):
         """Does what a reconcile does when the API server refuses. Returns whether it asked the API server."""
@@ -120,3 +126,26 @@ def test_pools_give_way_only_while_something_waits_that_could_fit(rig):
     assert rig.waitlist.needs_room("team")
     rig.waitlist.leave(ref("fits"))
     assert not rig.waitlist.needs_room("team")
+
+
+def test_past_the_start_limit_none_asks_and_they_take_turns(rig):
+    rig.set_room_to_start(False)
+    assert not any(rig.arrive(name, cpu=1) for name in "abc")
+    assert (rig.woken, rig.waitlist.is_busy("team")) == ([], True)
+
+    rig.set_room_to_start(True)
+    assert rig.woken == ["a"]
+    assert [rig.waitlist.cause_to_wait(ref(name), "1") is None for name in ("a", "b", "new")] == [True, False, False]
+
+    for name in "abc":
+        rig.waitlist.leave(ref(name))
+    assert (rig.woken, rig.waitlist.is_busy("team")) == (["a", "b", "c"], False)
+
+
+def test_a_line_for_quota_keeps_its_cause_under_the_start_limit_and_lets_no_pod_linger(rig):
+    rig.arrive("a", cpu=1)
+    rig.set_room_to_start(False)
+    rig.set_used(0)
+
+    assert (rig.woken, rig.waitlist.is_busy("team")) == ([], False)
+    assert rig.waitlist.cause_to_wait(ref("a"), "1").reason is Reason.QUOTA_EXCEEDED

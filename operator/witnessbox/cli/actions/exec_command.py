@@ -14,9 +14,9 @@ from typing import Any, TextIO
 
 from witnessbox import AsyncProcess, AsyncSandbox, WitnessboxError
 from witnessbox.cli.actions.cluster import connected
-from witnessbox.cli.app import on_signals
 from witnessbox.cli.exit_codes import ExitCode
 from witnessbox.cli.options import KubeTarget
+from witnessbox.cli.running import on_signals
 from witnessbox.reports.sanitize import printable
 
 Options = dict[str, Any]  # Keyword arguments for `commands.run` and `commands.start`.

@@ -7,9 +7,9 @@ from typing import Any
 
 from witnessbox import InputRefused
 from witnessbox.cli.actions.cluster import client_of
-from witnessbox.cli.app import on_signals
 from witnessbox.cli.exit_codes import ExitCode
 from witnessbox.cli.options import KubeTarget
+from witnessbox.cli.running import on_signals
 
 
 async def serve(target: KubeTarget, fields: dict[str, Any], checks: list[str]) -> int:

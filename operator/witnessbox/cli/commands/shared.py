@@ -1,6 +1,5 @@
 """Arguments that several commands take."""
 
-import asyncio
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -17,6 +16,8 @@ def _sandbox_option(*flags: str, metavar: str | None = None, help: str) -> Any:
 
 
 def _complete_name(call: typer.Context, incomplete: str) -> list[str]:
+    import asyncio
+
     from witnessbox import AsyncClient, WitnessboxError
 
     def given(key: str) -> Any:

@@ -61,13 +61,10 @@ class Waitlist:
     def may_hold_back(self, namespace: str) -> bool:
         return namespace in self._lines or not self._starting.has_room(namespace)
 
-    def has_only_queued_starts(self, namespace: str) -> bool:
-        """Tells whether something waits for its turn, and nothing for what another pod holds."""
-        return {line.cause.reason for line in self._lines.get(namespace, {}).values()} == {Reason.STARTING}
-
     def is_busy(self, namespace: str) -> bool:
-        """Tells whether a new warm pod would pass the start limit, or take the turn of work that waits."""
-        return self.has_only_queued_starts(namespace) or not self._starting.has_room(namespace)
+        """Tells whether starts are queued or at their limit, while nothing waits for what another pod holds."""
+        reasons = {line.cause.reason for line in self._lines.get(namespace, {}).values()}
+        return reasons <= {Reason.STARTING} and self.may_hold_back(namespace)
 
     def cause_to_wait(self, ref: ObjectRef, size: str) -> Requeue | None:
         """Returns None if this resource should try to make its pod now."""

@@ -277,7 +277,7 @@ def _end_snapshot(context: Context) -> Work:
 
 def _may_linger_since(context: Context) -> datetime | None:
     is_harmless = context.workload.verdict not in (None, Verdict.ERROR) and context.state.trail.has_stopped_user_code
-    is_worth_it = context.services.waitlist.has_only_queued_starts(context.ref.namespace)
+    is_worth_it = context.services.waitlist.is_busy(context.ref.namespace)
     return context.owner.status.finished_at if is_harmless and is_worth_it else None
 
 

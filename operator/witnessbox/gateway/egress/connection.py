@@ -251,6 +251,8 @@ class ProxyConnection:
     async def _linger(self) -> None:
         """Gives the client a moment to read the response and disconnect."""
         self._release()
+        if self._client.closed.is_set():
+            return
         self._client.discard()
         self._client.write_eof()
         with suppress(TimeoutError):

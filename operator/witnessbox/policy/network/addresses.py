@@ -1,6 +1,7 @@
 """Which IP addresses the gateway may connect to for a sandbox."""
 
 from collections.abc import Container, Iterable
+from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Network, ip_address, ip_network
 
 from witnessbox.policy.network.range_set import Address, Network, RangeSet
@@ -41,6 +42,7 @@ _CLOUD_INTERNAL = [
 _NEVER_ALLOWED = RangeSet(networks(_SPECIAL_PURPOSE + _METADATA_SERVICES))
 PRIVATE = RangeSet(networks(_NOT_GLOBAL + _CLOUD_INTERNAL))
 _NAT64 = IPv6Network("64:ff9b::/96")
+_parse = lru_cache(maxsize=1024)(ip_address)
 
 
 def permits(
@@ -51,7 +53,7 @@ def permits(
 ) -> bool:
     """Whether the gateway may connect to the address. If it is private or the `cluster`'s own, it must be in
     `private_ranges`. A special-purpose address, a metadata service and `denied_ranges` are refused even then."""
-    written = ip_address(address)
+    written = _parse(address)
     meant = _embedded_ipv4(written)
     if meant in _NEVER_ALLOWED or any(written in denied or meant in denied for denied in denied_ranges):
         return False

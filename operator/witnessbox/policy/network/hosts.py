@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+from functools import lru_cache
 
 import idna
 
@@ -16,6 +17,7 @@ _NUMBER = re.compile(r"[0-9]+|0x[0-9a-f]*")
 _NOT_A_HOST = "is not a host name or an IP address (give no scheme, port or path)"
 
 
+@lru_cache(maxsize=1024)  # The proxy sees the same few hosts again and again.
 def normalise(text: str) -> str:
     """The canonical spelling of a host. A ValueError's text completes a sentence that begins with the host."""
     if not text:

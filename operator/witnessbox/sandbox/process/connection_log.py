@@ -90,7 +90,7 @@ class ConnectionLog:
             identifier, thread, call, *arguments = _NOTIFICATION.unpack(notification)
             destinations = _read_destinations(thread, call, arguments)
             refused = next((each for each in destinations if not self._is_allowed(each)), None)
-            protocol = _protocol(thread, arguments[0]) if destinations else None
+            protocol = None if destinations in ([], [self._proxy]) else _protocol(thread, arguments[0])
             must_fail = refused or (protocol == "TCP" and self._refuses_local(*destinations[0]))
             error, flags = (-errno.EACCES, 0) if must_fail else (0, _CONTINUE)
             fcntl.ioctl(listener, _RESPOND, _RESPONSE.pack(identifier, 0, error, flags))
