@@ -29,6 +29,7 @@ from e2e.support.people import Person
 PARTS = {
     "starts": starts.starts,
     "burst": starts.burst,
+    "help": starts.help_and_completion,
     "commands": commands.commands,
     "busy": commands.busy_fleet,
     "proxy": proxy.proxy,

@@ -1,11 +1,16 @@
 """How long work takes from its create request, beside a plain Job."""
 
+import os
 import random
+import statistics
+import subprocess
 import time
+import timeit
 from functools import partial
 
 from bench import workloads
 from bench.figures import Figure, in_ms
+from e2e.support.harness import WITNESSBOX
 from e2e.support.pools import Pool
 
 AT_ONCE = 40
@@ -40,6 +45,19 @@ def burst(person, rounds):
         for _ in range(min(rounds, _ROUNDS_AT_ONCE))
     ]
     return [Figure(f"{AT_ONCE} cold runs at once", "s", *map(list, zip(*pairs, strict=True)), at_most=1.2)]
+
+
+def help_and_completion(_person, rounds):
+    def median_ms(*words, **variables):
+        run = partial(subprocess.run, [WITNESSBOX, *words], env=os.environ | variables, capture_output=True, check=True)
+        return [1000 * statistics.median(timeit.repeat(run, number=1, repeat=rounds))]
+
+    completing = {"_WITNESSBOX_COMPLETE": "complete_bash", "COMP_WORDS": "witnessbox r", "COMP_CWORD": "1"}
+    return [
+        Figure("`witnessbox --help`", "ms", median_ms("--help"), at_most=200),
+        Figure("`witnessbox run --help`", "ms", median_ms("run", "--help"), at_most=200),
+        Figure("Completing a command's name", "ms", median_ms(**completing), at_most=200),
+    ]
 
 
 def _pauses(rounds):

@@ -1,4 +1,4 @@
-"""Work that waits for quota or for a user id: it starts in turn, ends on time, and meanwhile costs nothing."""
+"""Work that waits for quota, a user id or its turn: it starts in turn, ends on time, and meanwhile costs nothing."""
 
 import pytest
 
@@ -28,6 +28,34 @@ def test_a_run_that_waits_for_a_user_id_times_out_or_gets_the_one_that_is_freed(
     assert (outcome(impatient), "uids" in message(impatient)) == (("ERROR", "QuotaExceeded"), True)
     tenant.delete("Sandbox", holder["metadata"]["name"])
     assert tenant.ended(patient)["status"]["results"][0]["stdout"] == "1900000000\n"
+
+
+@pytest.mark.slow
+def test_past_the_start_limit_runs_wait_their_turn_and_stuck_pods_stop_counting(tenant, new_tenant):
+    def waiting():
+        return [each for each in tenant.list("WitnessRun") if "waits its turn" in (message(each) or "")]
+
+    (node,) = tenant.admin.list("Node")
+    limit, neighbour = max(8, 4 * int(node["status"]["allocatable"]["cpu"])), new_tenant()
+    if limit > 64:
+        pytest.skip("The namespace's quota is reached first.")
+    assert outcome(tenant.run(shell("true"))) == ("PASS", "Passed")
+    for _ in range(limit):
+        tenant.pod_of(tenant.sandbox(workspace={"configMap": {"name": "missing"}}))
+    runs = [tenant.start_run(shell("true")) for _ in range(2)]
+    until(lambda: len(waiting()) == 2, "both to wait")
+
+    assert outcome(neighbour.run(shell("true"))) == ("PASS", "Passed")
+    assert [outcome(tenant.ended(run)) for run in runs] == [("PASS", "Passed")] * 2
+
+
+@pytest.mark.slow
+def test_a_burst_passes_and_leaves_no_pod(tenant):
+    runs = [tenant.start_run(shell("true")) for _ in range(24)]
+
+    assert [outcome(tenant.retired(run)) for run in runs] == [("PASS", "Passed")] * len(runs)
+    assert all(tenant.record(run)["spec"]["complete"] for run in runs)
+    assert tenant.sandbox_pods() == []
 
 
 def test_the_lease_has_an_api_priority_of_its_own(cluster, tenant):

@@ -4,6 +4,7 @@ import socket
 import pytest
 
 from unit.support.gateway_rig import HOST, SOURCE, TIMEOUT, read_all, status, until
+from witnessbox.gateway import control
 from witnessbox.wire.messages.core import Cause, Done, Role
 from witnessbox.wire.messages.gateway import AwaitEvents, Batch, Collect, Release
 from witnessbox.wire.shared.pod_layout import CANARY_ANSWER, CANARY_GREETING
@@ -59,6 +60,30 @@ def test_a_waiter_ends_with_an_event_a_release_or_its_caller(rig, cause):
 
     asyncio.run(wait())
     until(lambda: rig.tasks() == 1)
+
+
+def test_a_connection_serves_one_request_after_another(rig):
+    async def call():
+        async with asyncio.timeout(TIMEOUT), rig.dial() as channel:
+            for _ in range(2):
+                await channel.send(AwaitEvents("a"))
+                await asyncio.to_thread(rig.ask, "GET /")
+                await channel.receive(Done)
+                await channel.send(Collect("a", {}))
+                batch = await channel.receive(Batch)
+        return len(batch.events)
+
+    assert asyncio.run(call()) == 2
+
+
+def test_a_connection_that_is_too_old_takes_no_request(rig, monkeypatch):
+    monkeypatch.setattr(control, "_CONNECTION_SECONDS", 0)
+
+    async def call():
+        async with asyncio.timeout(TIMEOUT), rig.dial() as channel:
+            return await channel.streams[0].read()
+
+    assert asyncio.run(call()) == b""
 
 
 def test_a_stopping_gateway_waits_until_its_events_are_stored(rig):

@@ -77,6 +77,19 @@ def test_past_the_budget_alike_events_are_merged(monkeypatch):
     assert (trail.counts, trail.omitted) == ({"BLOCKED": 13}, 3)
 
 
+@given(st.lists(st.tuples(st.sampled_from("abcde"), st.booleans()), max_size=30))
+def test_a_budget_that_is_kept_gives_the_same_record_as_a_new_one_each_time(steps):
+    kept, anew, budget = record.opened(sandbox(), AT), record.opened(sandbox(), AT), event_budget.EventBudget()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(event_budget, "EVENT_BYTES", 1500)
+        for number, (host, is_by_another) in enumerate(steps, 1):
+            batch = Batch(GATEWAY, [blocked(number, host)], sealed=False)
+            record.absorb(kept, batch, None if is_by_another else budget)
+            record.absorb(anew, batch)
+
+    assert kept.to_json() == anew.to_json()
+
+
 def test_the_last_command_of_a_long_session_is_on_record():
     trail, programs = record.opened(sandbox(), AT), ["ls"] * 5000 + ["rm"]
     absorb(trail, *(Event(n, AT, Action.EXECUTED, "Exec", subject=each) for n, each in enumerate(programs, 1)))
