@@ -142,10 +142,10 @@ def test_past_the_start_limit_none_asks_and_they_take_turns(rig):
     assert (rig.woken, rig.waitlist.is_busy("team")) == (["a", "b", "c"], False)
 
 
-def test_a_line_for_quota_keeps_its_cause_under_the_start_limit_and_lets_no_pod_linger(rig):
+def test_a_line_for_quota_keeps_its_cause_under_the_start_limit(rig):
     rig.arrive("a", cpu=1)
     rig.set_room_to_start(False)
     rig.set_used(0)
 
-    assert (rig.woken, rig.waitlist.is_busy("team")) == ([], False)
+    assert (rig.woken, rig.waitlist.is_busy("team")) == ([], True)
     assert rig.waitlist.cause_to_wait(ref("a"), "1").reason is Reason.QUOTA_EXCEEDED

@@ -99,10 +99,6 @@ class AuditTrail:
         end = self._writer.spec.end if self._writer and self.is_loaded else None
         return _ended_earlier(end) if end else None
 
-    @property
-    def has_stopped_user_code(self) -> bool:
-        return self._writer is not None and record.has_stopped_user_code(self._writer.spec)
-
     def is_current(self, owner: Owner) -> bool:
         return self._facts == record.facts(owner)
 

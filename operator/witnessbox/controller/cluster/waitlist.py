@@ -62,9 +62,9 @@ class Waitlist:
         return namespace in self._lines or not self._starting.has_room(namespace)
 
     def is_busy(self, namespace: str) -> bool:
-        """Tells whether starts are queued or at their limit, while nothing waits for what another pod holds."""
-        reasons = {line.cause.reason for line in self._lines.get(namespace, {}).values()}
-        return reasons <= {Reason.STARTING} and self.may_hold_back(namespace)
+        """Tells whether a new warm pod would pass the start limit, or take the turn of work that waits."""
+        is_queued = any(line.cause is _NODES_BUSY for line in self._lines.get(namespace, {}).values())
+        return is_queued or not self._starting.has_room(namespace)
 
     def cause_to_wait(self, ref: ObjectRef, size: str) -> Requeue | None:
         """Returns None if this resource should try to make its pod now."""

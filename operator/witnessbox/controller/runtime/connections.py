@@ -1,6 +1,7 @@
 """The operator's connections to pods and gateways. One that has had its answer serves the next request, for a while."""
 
 import asyncio
+import socket
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
@@ -15,6 +16,7 @@ Opener = Callable[[], AbstractAsyncContextManager[Channel]]
 
 # From its handshake. That is well before a listener closes it, and soon enough to notice a change of the network.
 REUSE_SECONDS = 5
+_UNACKNOWLEDGED_SECONDS = 30  # As long as keepalive takes to give up on a silent connection.
 
 _Peer = tuple[str, int, str]
 _idle: dict[_Peer, dict[Channel, asyncio.TimerHandle]] = {}
@@ -54,6 +56,8 @@ def _take(peer: _Peer) -> Channel | None:
     while peer in _idle:
         channel = _remove(peer, next(reversed(_idle[peer])))
         if channel.is_open and _seconds_left(channel) > 0:
+            # Its peer may have been cut off meanwhile. Keepalive does not notice that while data is unacknowledged.
+            channel.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 1000 * _UNACKNOWLEDGED_SECONDS)
             return channel
         channel.close()
     return None

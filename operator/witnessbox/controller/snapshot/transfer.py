@@ -153,7 +153,8 @@ class Transfer:
 
     @asynccontextmanager
     async def _asking(self, listener: Listener, request: Message) -> AsyncIterator[Channel]:
-        async with self.client.open(listener) as channel:
+        # A reused connection would give up on a pod whose disk keeps it from reading for half a minute.
+        async with self.client.open(listener, is_new=True) as channel:
             await channel.send(request)
             yield channel
 

@@ -7,7 +7,7 @@ from witnessbox.api.instance import SuspensionStage
 from witnessbox.api.sandbox import Sandbox
 from witnessbox.api.sandbox_class import Limits
 from witnessbox.api.sandbox_snapshot import SandboxSnapshot
-from witnessbox.api.witness_run import Verdict, WitnessRun
+from witnessbox.api.witness_run import WitnessRun
 from witnessbox.builders.pod import pod_labels
 from witnessbox.controller.pod import manager
 from witnessbox.controller.pod.client import PodClient
@@ -49,13 +49,7 @@ def observe(context: Context, now: datetime) -> Observed:
         # The container that replaces a killed one serves the artifacts.
         has_supervisor = PodClient.after_start(context.owner.status, context.pod, _keys(context)) is not None
         termination = None if has_supervisor else observed.termination
-        return replace(
-            observed,
-            termination=termination,
-            output=_output(context),
-            end_snapshot=_end_snapshot(context),
-            may_linger_since=_may_linger_since(context),
-        )
+        return replace(observed, termination=termination, output=_output(context), end_snapshot=_end_snapshot(context))
     if observed.suspension is SuspensionStage.STOPPED:
         return replace(observed, is_record_current=state.trail.has_noted(context.owner))
     if observed.suspension is SuspensionStage.STOPPING:
@@ -273,12 +267,6 @@ def _end_snapshot(context: Context) -> Work:
     if found is None or found["metadata"]["uid"] != awaited:
         return Work.DONE
     return Work.DONE if SandboxSnapshot.model_validate(found).status.ended else Work.UNDER_WAY
-
-
-def _may_linger_since(context: Context) -> datetime | None:
-    is_harmless = context.workload.verdict not in (None, Verdict.ERROR) and context.state.trail.has_stopped_user_code
-    is_worth_it = context.services.waitlist.is_busy(context.ref.namespace)
-    return context.owner.status.finished_at if is_harmless and is_worth_it else None
 
 
 def _output(context: Context) -> Work:

@@ -55,7 +55,7 @@ class _KeptEvents:
         group = category(event.action)
         most_used = (EVENT_BYTES if event.action in _FREQUENT else _RARER_EVENT_BYTES) - _size(event)
         if self._used[group] > most_used and (alike := self._by_kind.get(_kind(event))):
-            _merge(event, into=alike[-1])
+            self._merge(event, into=alike[-1])
             return True
         while self._used[group] > most_used and self._repeats[group]:
             self._merge_into_previous(self._repeats[group].pop())
@@ -72,15 +72,16 @@ class _KeptEvents:
 
     def _merge_into_previous(self, repeat: AuditEvent) -> None:
         alike = self._by_kind[_kind(repeat)]
-        _merge(alike.pop(), into=alike[-1])
+        self._merge(alike.pop(), into=alike[-1])
         del self.events[id(repeat)]
         self._used[category(repeat.action)] -= _size(repeat)
 
-
-def _merge(event: AuditEvent, *, into: AuditEvent) -> None:
-    into.count, into.last_timestamp = into.count + event.count, event.last_timestamp or event.timestamp
-    if into.command_digest != event.command_digest:  # Commands are alike if their program is, whatever the arguments.
-        into.command_digest = into.command = None
+    def _merge(self, event: AuditEvent, *, into: AuditEvent) -> None:
+        into.count, into.last_timestamp = into.count + event.count, event.last_timestamp or event.timestamp
+        if into.command_digest != event.command_digest:  # Commands are alike if their program is.
+            size = _size(into)
+            into.command_digest = into.command = None
+            self._used[category(into.action)] -= size - _size(into)
 
 
 def _kind(event: AuditEvent) -> tuple[object, ...]:

@@ -36,4 +36,4 @@ def fit_record(record: AuditRecordSpec) -> None:
     while record.events and is_too_large():
         half = len(record.events) // 2
         record.omitted += sum(event.count for event in record.events[half:])
-        del record.events[half:]
+        record.events = record.events[:half]

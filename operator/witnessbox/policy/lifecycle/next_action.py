@@ -14,11 +14,9 @@ from witnessbox.policy.lifecycle.suspension import SUSPENDING
 PROOF_LASTS = timedelta(seconds=5)  # An upload can take half an hour, and user code must follow a recent proof.
 LAST_APPLY = timedelta(seconds=30)  # How long a deletion waits for a change that is being applied.
 REPORT_GRACE = timedelta(seconds=10)  # How long a supervisor gets, past its deadline, to report the end itself.
-LINGER = timedelta(seconds=10)  # Removing a pod takes the kubelet's time from the starts that are queued.
 DRY_RUN_WAITS = timedelta(seconds=3)  # For what passes by itself, such as a new namespace's lack of a service account.
 _DRY_RUN_RETRY_SECONDS = 0.5
 _REMOVAL_CHECK_SECONDS = 5
-_LINGER_CHECK_SECONDS = 2
 _WAITS_FOR_THE_POD = (Reason.STARTING, Reason.POD_NOT_STARTING, Reason.POD_UNREACHABLE)
 
 STARTING_UP = Requeue(Reason.STARTING, STARTING)
@@ -214,17 +212,10 @@ def _drain(observed: Observed, now: datetime) -> Action:
         if observed.pod is not PodState.ABSENT and not observed.termination:
             return Idle((observed.artifacts_held_until - now).total_seconds())
     if observed.removal is Work.DUE:
-        linger = _time_to_linger(observed, now)
-        return Idle(min(linger, _LINGER_CHECK_SECONDS)) if linger > 0 else Step.REMOVE_POD
+        return Step.REMOVE_POD
     if observed.node_fault and observed.node_fault.is_down:
         return Wait(observed.node_fault.wait_for_removal, _REMOVAL_CHECK_SECONDS)
     return Idle(_REMOVAL_CHECK_SECONDS)
-
-
-def _time_to_linger(observed: Observed, now: datetime) -> float:
-    if observed.may_linger_since is None or observed.deleted_at or observed.is_uninstalling:
-        return 0
-    return (observed.may_linger_since + LINGER - now).total_seconds()
 
 
 def _register(observed: Observed) -> Step | None:

@@ -61,7 +61,6 @@ class Observed:
     output: Work = Work.DONE  # After the end: whether the store has the log and the artifacts, or cannot get them.
     artifacts_held_until: datetime | None = None
     end_snapshot: Work = Work.DONE
-    may_linger_since: datetime | None = None  # The end of a run whose code is dead, while other starts are queued.
 
     # Its suspension.
     suspension: SuspensionStage | None = None

@@ -2,7 +2,7 @@ import json
 from collections import Counter
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from unit.support.factories import NOW, plan_of, sandbox, secret_env, witness_run
@@ -78,12 +78,14 @@ def test_past_the_budget_alike_events_are_merged(monkeypatch):
 
 
 @given(st.lists(st.tuples(st.sampled_from("abcde"), st.booleans()), max_size=30))
+@example([(program, False) for program in "aaaabcde"])
 def test_a_budget_that_is_kept_gives_the_same_record_as_a_new_one_each_time(steps):
     kept, anew, budget = record.opened(sandbox(), AT), record.opened(sandbox(), AT), event_budget.EventBudget()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(event_budget, "EVENT_BYTES", 1500)
-        for number, (host, is_by_another) in enumerate(steps, 1):
-            batch = Batch(GATEWAY, [blocked(number, host)], sealed=False)
+        for number, (program, is_by_another) in enumerate(steps, 1):
+            line = {"command": "x" * 100, "command_digest": str(number)}
+            batch = Batch(GATEWAY, [Event(number, AT, Action.EXECUTED, "Exec", subject=program, **line)], sealed=False)
             record.absorb(kept, batch, None if is_by_another else budget)
             record.absorb(anew, batch)
 
