@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from kubernetes.utils.quantity import parse_quantity
-
+from witnessbox.api.base import amount
 from witnessbox.api.reasons import Reason
 from witnessbox.policy.errors import Requeue
 
@@ -74,4 +73,4 @@ def deleted(name: str) -> NodeFault:
 
 
 def cores_of(node: dict[str, Any]) -> float:
-    return float(parse_quantity(node.get("status", {}).get("allocatable", {}).get("cpu", 0)))
+    return float(amount(node.get("status", {}).get("allocatable", {}).get("cpu", 0)))
