@@ -8,14 +8,16 @@ import ctypes
 import os
 import signal
 import threading
+from contextlib import suppress
 
-from witnessbox.sandbox.linux.seccomp import libc
+from witnessbox.sandbox.linux.seccomp import libc, syscall
 
 _fork = ctypes.PyDLL(None, use_errno=True).fork
 # The `signal` module is slower, because it converts each result to an enum.
 _set_handler, _set_mask = libc.signal, libc.sigprocmask
 _IGNORED_BY_PYTHON = (int(signal.SIGPIPE), int(signal.SIGXFSZ))
 _REPLACE_MASK, _NO_SIGNALS = int(signal.SIG_SETMASK), bytes(128)
+_CLOSE_RANGE, _LAST_DESCRIPTOR = 436, 2**31 - 1  # The call has that number on every architecture.
 
 
 def fork() -> int:
@@ -33,3 +35,12 @@ def reset_signals() -> None:
     for number in _IGNORED_BY_PYTHON:
         _set_handler(number, None)
     _set_mask(_REPLACE_MASK, _NO_SIGNALS, None)
+
+
+def close_other_descriptors(kept: int) -> None:
+    """Close every descriptor but this one and the standard streams."""
+    if syscall(_CLOSE_RANGE, 3, kept - 1, 0) or syscall(_CLOSE_RANGE, kept + 1, _LAST_DESCRIPTOR, 0):
+        # The call needs Linux 5.9. Without it, os.closerange would try every possible number.
+        for descriptor in set(map(int, os.listdir("/proc/self/fd"))) - {0, 1, 2, kept}:
+            with suppress(OSError):  # One of them was listdir's own, and is already closed.
+                os.close(descriptor)

@@ -18,7 +18,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from witnessbox.sandbox.linux.fork import fork, reset_signals
+from witnessbox.sandbox.linux.fork import close_other_descriptors, fork, reset_signals
 from witnessbox.sandbox.linux.seccomp import prctl
 from witnessbox.sandbox.process.child import ChildProcess, OutputSink
 from witnessbox.sandbox.process.connection_log import ConnectionLog, send_listener
@@ -154,9 +154,7 @@ class Spawner:
                 prctl(_PR_SET_CHILD_SUBREAPER, 1)
             if spec.terminal:
                 fcntl.ioctl(0, termios.TIOCSCTTY, 0)
-            for descriptor in set(map(int, os.listdir("/proc/self/fd"))) - {0, 1, 2, report.fileno()}:
-                with suppress(OSError):  # One of them was listdir's own, and is already closed.
-                    os.close(descriptor)
+            close_other_descriptors(report.fileno())
             apply_limits(limits)
             if self.are_writes_blocked:
                 resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits.file_bytes))
