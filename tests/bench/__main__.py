@@ -43,8 +43,8 @@ PARTS = {
     "backlog": backlog.neighbour_of_a_backlog,
     "overload": load.overload,
     "ceiling": load.ceiling,
-    "fleet": load.fleet,
     "crowd": crowd.crowd,
+    "fleet": load.fleet,  # Last, as it leaves the API server and the operator larger and slower.
 }
 
 

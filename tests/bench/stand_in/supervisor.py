@@ -50,6 +50,8 @@ class Supervisor:
         return core.Done()
 
     async def _collect(self, request, _):
+        if request.seal:
+            self._results.end(core.Ended())
         return self._events.collect(request)
 
     async def _await_events(self, *_):
