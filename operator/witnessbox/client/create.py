@@ -22,7 +22,8 @@ async def scan(source: LocalPath | None) -> Folder | None:
 
 async def upload(handle: ResourceHandle[Any], folder: Folder, seconds: float | None) -> None:
     """Waits up to `seconds` until the pod asks for its workspace, and then sends the folder."""
-    await asyncio.wait_for(handle.until(waits_for_upload), seconds)
+    async with asyncio.timeout(seconds):
+        await handle.until(waits_for_upload)
     await upload_archive(handle, folder.pack())
 
 

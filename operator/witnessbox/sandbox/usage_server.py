@@ -22,7 +22,8 @@ async def _serve(listener: socket.socket, keeper: LimitKeeper) -> None:
     loop = asyncio.get_running_loop()
     while True:
         with suppress(OSError), (await loop.sock_accept(listener))[0] as connection:
-            await asyncio.wait_for(loop.sock_recv(connection, 2**16), _REQUEST_SECONDS)
+            async with asyncio.timeout(_REQUEST_SECONDS):
+                await loop.sock_recv(connection, 2**16)
             body = json.dumps(vars(await keeper.usage())).encode() + b"\n"
             connection.send(b"HTTP/1.0 200 OK\r\nContent-Type: application/json\r\n\r\n" + body)
         await asyncio.sleep(0.01)

@@ -107,14 +107,15 @@ class TrialRun:
 
     async def _start(self, handle: ResourceHandle[Sandbox]) -> None:
         with suppress(TimeoutError, SandboxEnded):
-            await asyncio.wait_for(handle.until(lambda each: each.status.conditions), self._response_seconds)
-            await asyncio.wait_for(
-                handle.until(lambda each: waits_for_upload(each) or _is_decided(each)), self.timeout_seconds
-            )
+            async with asyncio.timeout(self._response_seconds):
+                await handle.until(lambda each: each.status.conditions)
+            async with asyncio.timeout(self.timeout_seconds):
+                await handle.until(lambda each: waits_for_upload(each) or _is_decided(each))
             if waits_for_upload(handle.resource):
                 self.status = handle.resource.status
                 await self._through_gateway(upload_archive(handle, iter([_archive()])))
-                await asyncio.wait_for(handle.until(_is_decided), self.timeout_seconds)
+                async with asyncio.timeout(self.timeout_seconds):
+                    await handle.until(_is_decided)
         if not (ready := handle.resource.status.condition(ConditionType.READY)):
             raise ClusterError(
                 f"No operator took the Sandbox {self.name} in {self._response_seconds:g} s.", Reason.TIMEOUT
@@ -130,14 +131,16 @@ class TrialRun:
             raise ClusterError(f"{WORK}/{_FILE} is not as it was uploaded.", Reason.INVALID_WORKSPACE)
         if self.command:
             try:
-                self.result = await asyncio.wait_for(sandbox.commands.run(self.command), self.timeout_seconds)
+                async with asyncio.timeout(self.timeout_seconds):
+                    self.result = await sandbox.commands.run(self.command)
             except TimeoutError:
                 message = f"{shlex.join(self.command)} did not end in {self.timeout_seconds:g} s."
                 raise ClusterError(message, Reason.TIMEOUT) from None
 
     async def _through_gateway(self, request: Awaitable[T]) -> T:
         try:
-            return await asyncio.wait_for(request, self._response_seconds)
+            async with asyncio.timeout(self._response_seconds):
+                return await request
         except TimeoutError:
             self.has_gateway_failed = True
             raise ClusterError(f"No answer came in {self._response_seconds:g} s.", Reason.GATEWAY_UNAVAILABLE) from None

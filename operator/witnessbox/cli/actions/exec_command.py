@@ -60,7 +60,8 @@ async def execute(target: KubeTarget, name: str, choices: list[list[str]], optio
                 await _show(process, is_raw=has_terminal)
         except (asyncio.CancelledError, OSError):
             with suppress(WitnessboxError, TimeoutError):
-                await asyncio.wait_for(process.kill(), _KILL_SECONDS)
+                async with asyncio.timeout(_KILL_SECONDS):
+                    await process.kill()
             raise
         result = await process.wait()
     if result.exceeded:

@@ -25,7 +25,8 @@ def _complete_name(call: typer.Context, incomplete: str) -> list[str]:
 
     async def names() -> list[str]:
         async with AsyncClient(given("namespace"), context=given("context"), kubeconfig=given("kubeconfig")) as client:
-            return [sandbox.name for sandbox in await asyncio.wait_for(client.sandboxes.list(), 3)]
+            async with asyncio.timeout(3):
+                return [sandbox.name for sandbox in await client.sandboxes.list()]
 
     with suppress(WitnessboxError, TimeoutError):
         return [name for name in asyncio.run(names()) if name.startswith(incomplete)]

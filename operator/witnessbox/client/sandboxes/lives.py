@@ -30,7 +30,8 @@ async def start(connection: Connection, manifest: Manifest, folder: Folder | Non
         try:
             if folder:
                 await create.upload(handle, folder, seconds)
-            await asyncio.wait_for(handle.until(lambda sandbox: sandbox.status.started_at), seconds)
+            async with asyncio.timeout(seconds):
+                await handle.until(lambda sandbox: sandbox.status.started_at)
         except SandboxEnded as ended:
             raise error_for(str(ended), ended.reason) from None
         except TimeoutError:
@@ -70,7 +71,8 @@ async def suspend(handle: Handle, seconds: float) -> None:
     await handle.patch({"spec": {"suspended": True}})
     generation = handle.resource.metadata.generation
     try:
-        condition = answer(await asyncio.wait_for(handle.until(answer), seconds))
+        async with asyncio.timeout(seconds):
+            condition = answer(await handle.until(answer))
     except TimeoutError:
         raise _still_on_its_way(handle, "suspended", seconds) from None
     if condition and condition.status != "True":

@@ -193,4 +193,9 @@ class AsyncProcess(Generic[AnyStr]):
 async def abandon(process: AsyncProcess[Any]) -> None:
     """Try to kill a process that its caller has given up on. It never raises, and does not wait long."""
     with suppress(WitnessboxError, TimeoutError):
-        await to_the_end(asyncio.wait_for(process.kill(), _ABANDON_SECONDS))
+        await to_the_end(_kill_in_time(process))
+
+
+async def _kill_in_time(process: AsyncProcess[Any]) -> None:
+    async with asyncio.timeout(_ABANDON_SECONDS):
+        await process.kill()

@@ -51,7 +51,8 @@ class Follower:
         try:
             while True:
                 try:
-                    event = await asyncio.wait_for(self._events.get(), max(check_at - time.monotonic(), 0.001))
+                    async with asyncio.timeout(max(check_at - time.monotonic(), 0.001)):
+                        event = await self._events.get()
                 except TimeoutError:
                     if await self._check() and self._events.empty():
                         watching.cancel()  # Its connection has gone silent. A new watch begins with a listing.

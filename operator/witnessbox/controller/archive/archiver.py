@@ -129,7 +129,8 @@ class Archiver:
             except StoreError:
                 pause = _RETRY_SECONDS
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._key_changed.wait(), pause)
+                async with asyncio.timeout(pause):
+                    await self._key_changed.wait()
 
     async def drain(self) -> None:
         """Waits a moment for the records that have just closed, before the operator stops."""

@@ -76,7 +76,8 @@ class GatewayRegistration:
             self._wanted, self._confirmed, self._round_ended = terms, None, asyncio.Event()
             self._queue.add(self)
         try:
-            await asyncio.wait_for(self._round_ended.wait(), _ANSWER_SECONDS + _RETRY_SECONDS)
+            async with asyncio.timeout(_ANSWER_SECONDS + _RETRY_SECONDS):
+                await self._round_ended.wait()
         except TimeoutError:
             raise Requeue(SILENT_GATEWAY.reason, SILENT_GATEWAY.message, _RETRY_SECONDS) from None
 

@@ -39,7 +39,8 @@ class PodTask(Generic[T]):
     async def settle(self, seconds: float = _SETTLE_SECONDS) -> None:
         """Gives the task a moment to end or to report a wait, which saves storing a status that would not last."""
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._settled.wait(), seconds)
+            async with asyncio.timeout(seconds):
+                await self._settled.wait()
 
     async def finish(self, seconds: float) -> None:
         """Waits for the task to end, unless it has lost its connection."""

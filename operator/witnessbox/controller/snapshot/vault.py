@@ -88,7 +88,8 @@ class Vault:
         """
         async with self._writing(space, patience), client.open() as pausing:
             await pausing.send(pause)
-            answer = await asyncio.wait_for(pausing.receive(Message), _PAUSE_SECONDS)
+            async with asyncio.timeout(_PAUSE_SECONDS):
+                answer = await pausing.receive(Message)
             if isinstance(answer, Idle):
                 return None
             mapped = expect(Paused, answer).mapped
@@ -100,7 +101,8 @@ class Vault:
             self._pins[holder] = space, key
             if not pause.is_for_suspension:
                 await pausing.send(Unpause(name and f"{name} {digest}"))
-                await asyncio.wait_for(pausing.receive(Done), _PAUSE_SECONDS)
+                async with asyncio.timeout(_PAUSE_SECONDS):
+                    await pausing.receive(Done)
         return Saved(digest, manifest.size, manifest.origin)
 
     async def share(self, space: Space, holder: str, digest: str) -> Saved:

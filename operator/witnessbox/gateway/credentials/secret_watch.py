@@ -42,7 +42,8 @@ class SecretWatch:
             seconds: float = _CHECK_SECONDS
             while True:
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._changed.wait(), seconds)
+                    async with asyncio.timeout(seconds):
+                        await self._changed.wait()
                 self._changed.clear()
                 if not self._unlisted:
                     self._read_values()

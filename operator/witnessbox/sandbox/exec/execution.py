@@ -81,7 +81,8 @@ class Execution:
         self._apply_backpressure()
         if may_wait and position >= self.output.end and self.exit is None:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._changed.wait(), READ_SECONDS)
+                async with asyncio.timeout(READ_SECONDS):
+                    await self._changed.wait()
         self._read_at = self._loop.time()
         printed = self.output.since(position)
         if self.exit and printed.position + len(printed.sizes) == self.output.end:

@@ -48,8 +48,8 @@ class DiskMeter:
     async def refresh(self, *, exactly: bool = False) -> None:
         """Measure the disk usage again. Without `exactly`, skip that if it is clearly far below the limit."""
         # Walking a large workspace is slow. The drop in the whole disk's free space is a cheap upper estimate of what
-        # was written since the last walk.
-        at_most = self._written + max(self._reserved, self._free_when_walked - _free_bytes())
+        # was written since the last walk. A rise counts too, because a neighbour's deletion can hide the writes.
+        at_most = self._written + max(self._reserved, abs(self._free_when_walked - _free_bytes()))
         is_recent = time.monotonic() - self._walked_at < _FULL_WALK_SECONDS
         if at_most < self._limit / 2 and is_recent and not (exactly or self._may_use_other_disk):
             return

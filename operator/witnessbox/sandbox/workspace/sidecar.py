@@ -195,7 +195,8 @@ class _IncomingArchive(io.RawIOBase):
 
     async def _receive(self) -> Message:
         try:
-            return await asyncio.wait_for(self._channel.receive(Message), _UPLOAD_IDLE_SECONDS)
+            async with asyncio.timeout(_UPLOAD_IDLE_SECONDS):
+                return await self._channel.receive(Message)
         except OSError as error:
             raise Failed(Cause.UPLOAD_INTERRUPTED, "The upload broke off before its end. Start a new run.") from error
 

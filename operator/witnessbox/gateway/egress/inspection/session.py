@@ -99,7 +99,8 @@ class Session:
         if (context := self.keychain.server_context(self.host, self.entry.proxy_ca)) is None:
             raise Refusal(Decision.CREDENTIAL_UNAVAILABLE, "this gateway has no CA. Tell an administrator.")
         try:
-            await asyncio.wait_for(self.client.start_tls(TlsLayer(context, None)), _HANDSHAKE_SECONDS)
+            async with asyncio.timeout(_HANDSHAKE_SECONDS):
+                await self.client.start_tls(TlsLayer(context, None))
         except (OSError, EOFError):
             raise Refusal(Decision.INVALID_TLS, subject="the program may not trust the proxy's CA") from None
         self._is_tls = True
@@ -161,7 +162,8 @@ class Session:
             bundle = next((each.ca_bundle for each in [*allowed.injections, *self._own()]), "")
             tls = TlsLayer(client_context(bundle) if bundle else self.usual_trust, self.host)
             try:
-                await asyncio.wait_for(self.server.start_tls(tls), _HANDSHAKE_SECONDS)
+                async with asyncio.timeout(_HANDSHAKE_SECONDS):
+                    await self.server.start_tls(tls)
             except ssl.SSLCertVerificationError as error:
                 raise self._not_trusted(error.verify_message, allowed) from None
             except (OSError, EOFError):
