@@ -19,7 +19,7 @@ class Reason(StrEnum):
         reason._value_, reason.outlook, reason.meaning = value, outlook, meaning
         return reason
 
-    STARTING = "Starting", Outlook.PROGRESS, "The pod is being made, started or proven."
+    STARTING = "Starting", Outlook.PROGRESS, "The pod waits its turn, or is being made, started or proven."
     PROVEN = "Proven", Outlook.PROGRESS, "Every required guard was observed from inside the pod."
     RUNNING = "Running", Outlook.PROGRESS, "User code was allowed to start."
     PASSED = "Passed", Outlook.PROGRESS, "At least one witness passed, and none failed."
