@@ -26,7 +26,8 @@ class ControlServer:
 
     async def handle(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
-            with suppress(OSError):  # The caller disconnected, or failed the handshake.
+            # The caller disconnected or failed the handshake, or the gateway stops. asyncio would log that as an error.
+            with suppress(OSError, asyncio.CancelledError):
                 keep_alive(writer)
                 channel = Channel(reader, writer)
                 async with asyncio.timeout(HANDSHAKE_SECONDS):

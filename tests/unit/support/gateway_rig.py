@@ -129,7 +129,7 @@ class Rig:
                 self.call(Release(sandbox_id))
             self.stop()
         self.thread.join(TIMEOUT)
-        assert not self.errors
+        assert not self.errors, self.errors
 
     def tasks(self):
         return len(asyncio.all_tasks(self._loop))
