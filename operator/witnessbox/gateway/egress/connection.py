@@ -82,8 +82,10 @@ class ProxyConnection:
         elif self._forwarder:
             is_listed = is_listed and not self._must_inspect()
         if not (is_listed and self._context.router.permits(addresses, self._entry.private_ranges)):
+            # A client that has its answer and has left lost nothing, even if the server is slow to close its side.
+            is_in_use = not self._client.ended.is_set()
             self.close()
-            if self._forwarder:  # Otherwise `close` has recorded the revocation as the request's refusal.
+            if self._forwarder and is_in_use:  # Without a forwarder, `close` has recorded the request's refusal.
                 self._record(Decision.REVOKED)
 
     def close(self) -> None:

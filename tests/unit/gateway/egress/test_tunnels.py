@@ -82,6 +82,15 @@ def test_narrowing_closes_only_the_tunnels_that_it_forbids(rig):
     assert kept[1].recv(1) == b"b"
 
 
+def test_a_tunnel_that_its_client_has_left_is_closed_and_does_not_count_as_blocked(rig):
+    client, server = rig.tunnel(body=b"a")
+    client.shutdown(socket.SHUT_WR)
+    assert read_all(server) == b"a"
+    rig.grant()
+    assert read_all(client) == b""
+    assert rig.reasons() == ["ALLOWED RuleMatched"]
+
+
 @pytest.mark.parametrize("ending", [lambda rig: rig.grant(), lambda rig: rig.call(Collect("a", {}, seal=True))])
 def test_a_pending_dial_is_revoked(rig, ending):
     stuck = threading.Event()
