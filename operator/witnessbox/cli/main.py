@@ -35,8 +35,8 @@ def main() -> None:
 def _parse_and_run() -> None:
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)  # Skips the garbage collection at exit.
-    app = load()
-    from witnessbox.cli.app import keep_only_command_in
+    load()
+    from witnessbox.cli.app import parser_for
     from witnessbox.cli.options import Invocation
 
     for stream in (sys.stdout, sys.stderr):
@@ -45,5 +45,4 @@ def _parse_and_run() -> None:
     # Split at -- here, because the parser would take the next word for the argument CAPSULES.
     words = sys.argv[1:]
     dashes = words.index("--") if "--" in words else len(words)
-    keep_only_command_in(words)
-    app(args=words[:dashes], obj=Invocation(after_dashes=words[dashes + 1 :]))
+    parser_for(words).main(args=words[:dashes], obj=Invocation(after_dashes=words[dashes + 1 :]))

@@ -3,11 +3,12 @@ from typing import Annotated, Literal
 
 import typer
 
+from witnessbox.cli import help_pages
 from witnessbox.cli.app import app, command
 from witnessbox.cli.commands.shared import Everywhere, option
 from witnessbox.cli.options import Invocation
 
-group = typer.Typer(no_args_is_help=True, help="Read, export and check AuditRecords.")
+group = typer.Typer(cls=help_pages.Group, no_args_is_help=True, help="Read, export and check AuditRecords.")
 app.add_typer(group, name="audit", rich_help_panel="Evidence")
 
 _RECORD_NAME = "A record, or the Sandbox or WitnessRun that it belongs to."

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import os
 import re
+import ssl
 from collections.abc import Callable, Coroutine, Sequence
 from http import HTTPStatus
 from typing import Any, Self, TypeVar
@@ -121,7 +122,10 @@ class Connection:
                 await result
 
     def _gateway(self) -> aiohttp.ClientSession:
-        self._direct = self._direct or aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0))
+        if self._direct is None:
+            # The command line leaves aiohttp's own context without certificates.
+            tls = ssl.create_default_context() if self.gateway_url.lower().startswith("https") else True
+            self._direct = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0, ssl=tls))
         return self._direct
 
 
