@@ -6,10 +6,11 @@ seconds since its first attempt. From those the supervisor can tell a request th
 forgotten.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum
 
 from witnessbox.wire.messages.core import HINT, Failure, Message
+from witnessbox.wire.messages.struct import Struct
 
 # How long a connection takes new requests. A token is checked only on connecting, so this also bounds how long a
 # withdrawn token still works.
@@ -26,18 +27,15 @@ AUDIT_BUDGET_USED = (
 )
 
 
-@dataclass
 class Heartbeat(Message):
     """A sign of life. The pod sends one every HEARTBEAT_SECONDS, between other messages, after a client's Hello."""
 
 
-@dataclass
-class Window:
+class Window(Struct):
     rows: int
     columns: int
 
 
-@dataclass
 class Launch(Message):
     """Start `argv`, or else the shell line `line`. Answered by Done once it runs. `id` is also its idempotency key."""
 
@@ -60,7 +58,6 @@ class Launch(Message):
         return self.id
 
 
-@dataclass
 class Read(Message):
     """Acknowledge the output before `position`. Answered by Printed when there is more, or after READ_SECONDS."""
 
@@ -69,15 +66,13 @@ class Read(Message):
     may_wait: bool = True
 
 
-@dataclass
-class Exit:
+class Exit(Struct):
     code: int
     timed_out: bool = False
     halt: Failure | None = None  # What ended the whole sandbox, if that is what ended the command.
     limit: Failure | None = field(default=None, metadata=HINT)  # The limit that was hit just before it failed.
 
 
-@dataclass
 class Printed(Message):
     """Pieces of output, joined in `data`. A `position` past the one asked for means that some were dropped."""
 
@@ -88,7 +83,6 @@ class Printed(Message):
     exit: Exit | None = None  # Set if these are the last pieces.
 
 
-@dataclass
 class Feed(Message):
     """Write to a command's stdin. Answered by Done when the pipe has taken the data, or is closed."""
 
@@ -99,7 +93,6 @@ class Feed(Message):
     resent_after: float | None = None
 
 
-@dataclass
 class Signal(Message):
     id: str
     number: int
@@ -107,25 +100,21 @@ class Signal(Message):
     resent_after: float | None = None
 
 
-@dataclass
 class Resize(Message):
     id: str
     window: Window
 
 
-@dataclass
 class ListCommands(Message):
     pass
 
 
-@dataclass
-class Launched:
+class Launched(Struct):
     id: str
     command: str
     exit_code: int | None = None
 
 
-@dataclass
 class CommandList(Message):
     commands: list[Launched]
 
@@ -137,7 +126,6 @@ class EntryKind(StrEnum):
     OTHER = "other"
 
 
-@dataclass
 class Entry(Message):
     """One file, folder or link. If contents are being sent, a file's Chunks and a Done follow it."""
 
@@ -149,12 +137,10 @@ class Entry(Message):
     target: str = ""
 
 
-@dataclass
 class Put(Message):
     """Write files. Answered by Done. The client then sends Entries and a Done, which is answered too."""
 
 
-@dataclass
 class Get(Message):
     """Answered by the Entry of `path` itself, those up to `depth` folders below it, and Done. Paths are relative."""
 
@@ -163,7 +149,6 @@ class Get(Message):
     with_contents: bool
 
 
-@dataclass
 class Remove(Message):
     path: str
     once: str
@@ -171,7 +156,6 @@ class Remove(Message):
     resent_after: float | None = None
 
 
-@dataclass
 class AppendRecord(Message):
     path: str
     once: str
@@ -179,12 +163,10 @@ class AppendRecord(Message):
     resent_after: float | None = None
 
 
-@dataclass
 class ReadUsage(Message):
     """Answered by Used."""
 
 
-@dataclass
 class Used(Message):
     """None stands for what the runtime does not tell."""
 
@@ -198,14 +180,12 @@ class Used(Message):
     cpu_limit: float | None  # In cores.
 
 
-@dataclass
 class Connect(Message):
     """Connect to a loopback port in the pod. Answered by Done. Then Chunks flow both ways, each way until a Done."""
 
     port: int
 
 
-@dataclass
 class ConnectBack(Message):
     """Connect to one of the pod's own addresses, for the proxy. After Done and one byte, plain bytes flow both ways."""
 

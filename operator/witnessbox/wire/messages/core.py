@@ -3,11 +3,12 @@
 Each of these requests is idempotent, so an operator that lost its connection or was restarted sends it again.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum
 from errno import errorcode
 
 from witnessbox.wire.messages.evidence import Case, Cases, Collected, Requires
+from witnessbox.wire.messages.struct import Struct
 
 PROTOCOL_VERSION = 1
 MAX_WITNESSES = 500
@@ -97,23 +98,20 @@ class ProxyScope(StrEnum):
     WORKSPACE = "workspace"
 
 
-class Message:
+class Message(Struct):
     """The base class of everything that is sent as a frame. A field named `data` travels as raw bytes."""
 
 
-@dataclass
 class Done(Message):
     pass
 
 
-@dataclass
 class Failure(Message):
     cause: Cause
     message: str
     errno: str = field(default="", metadata=HINT)  # A name such as EACCES, as the numbers differ between systems.
 
 
-@dataclass
 class Unknown(Message):
     """What a reader gets in place of a message of a newer version that it cannot understand. It is never sent."""
 
@@ -137,7 +135,6 @@ class Failed(Exception):
 # The handshake.
 
 
-@dataclass
 class Hello(Message):
     """A listener's first message. A client, whose handshake the gateway makes, sends one to get the pod's Welcome."""
 
@@ -147,7 +144,6 @@ class Hello(Message):
     has_key: bool
 
 
-@dataclass
 class Credentials(Message):
     role: Role
     nonce: str
@@ -156,7 +152,6 @@ class Credentials(Message):
     reads_capabilities: bool = field(default=False, metadata=HINT)  # An older caller refuses a Welcome over 1 KiB.
 
 
-@dataclass
 class Welcome(Message):
     proof: str
     capabilities: list[str] = field(default_factory=list, metadata=HINT)
@@ -165,14 +160,12 @@ class Welcome(Message):
 # The workspace.
 
 
-@dataclass
-class Proxy:
+class Proxy(Struct):
     url: str  # With the credential.
     ca_bundle: str = ""
 
 
-@dataclass
-class Clone:
+class Clone(Struct):
     url: str
     ref: str
     proxy: Proxy
@@ -183,15 +176,13 @@ class Clone:
     with_submodules: bool = False
 
 
-@dataclass
-class Trusted:
+class Trusted(Struct):
     """Paths that are taken from another ref of the repository."""
 
     ref: str
     paths: list[str]  # Normalised, and none is inside another.
 
 
-@dataclass
 class Fill(Message):
     """Copy the source into /work. Answered by Filled when that is done, so for an upload only after it arrived."""
 
@@ -208,7 +199,6 @@ class Fill(Message):
     is_restored: bool = False  # The files and the baseline have come from a snapshot, so the source is not read.
 
 
-@dataclass
 class Filled(Message):
     digest: str
     commit: str | None = None
@@ -219,12 +209,10 @@ class Filled(Message):
     baseline_bytes: int = field(default=0, metadata=HINT)  # The disk that the writable folders take at the start.
 
 
-@dataclass
 class Upload(Message):
     """Followed by the Chunks of a tar archive, plain or gzipped, and then Done."""
 
 
-@dataclass
 class Chunk(Message):
     data: bytes
 
@@ -232,8 +220,7 @@ class Chunk(Message):
 # The work.
 
 
-@dataclass
-class Rule:
+class Rule(Struct):
     host: str  # Normalised: a name, an address, *.suffix or *.
     ports: list[int]
     # Only a gateway is told of these two. None allows any.
@@ -245,8 +232,7 @@ class Rule:
         return self.methods is not None or self.paths is not None
 
 
-@dataclass
-class Witness:
+class Witness(Struct):
     name: str
     capsule: str | None = None
     command: list[str] | None = None
@@ -270,28 +256,24 @@ class Witness:
     placeholders: dict[str, str] = field(default_factory=dict)  # By variable. They are no part of the step's digest.
 
 
-@dataclass
-class CapsuleQuery:
+class CapsuleQuery(Struct):
     path: str
     ids: list[str] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
     witness_names: list[str] = field(default_factory=list)
 
 
-@dataclass
 class LoadedCapsules(Message):
     ids: list[str]
     witnesses: list[Witness]
 
 
-@dataclass
 class JunitRead(Message):
     cases: Cases
     deferral: str
     listed: list[Case] = field(default_factory=list, metadata=HINT)
 
 
-@dataclass
 class Start(Message):
     """Begin the work, unless it has begun. A Sandbox's command is its only witness.
 
@@ -324,14 +306,12 @@ class Start(Message):
     reused_steps: int = 0  # The first setup steps, which are not run because their files came from the cache.
 
 
-@dataclass
 class Recover(Message):
     """Collect and serve a run's artifacts after its container was restarted. Answered by Ended."""
 
     artifacts: list[str]
 
 
-@dataclass
 class Allow(Message):
     """From now on, start only commands that are in this list. None allows any."""
 
@@ -342,25 +322,21 @@ class Allow(Message):
     proxy_ca: str = field(default="", metadata=HINT)
 
 
-@dataclass
 class SetDeadline(Message):
     # Relative, because the clocks of two nodes differ.
     seconds_left: float
 
 
-@dataclass
 class Follow(Message):
     """Send Planned, each Outcome and Ended, from the beginning."""
 
     with_unfinished: bool = field(default=False, metadata=HINT)  # Also send Unfinished while a step runs.
 
 
-@dataclass
 class Watch(Message):
     """Send Began, Output, Skipped and Outcome as they happen, starting with the recent past, and then Ended."""
 
 
-@dataclass
 class ReadLog(Message):
     """Answered by a LogPiece once the log reaches past `offset`, and `linger` seconds have passed to gather more."""
 
@@ -368,7 +344,6 @@ class ReadLog(Message):
     linger: float
 
 
-@dataclass
 class LogPiece(Message):
     data: bytes
     digest: str | None = None  # Of the whole log. Set in its last piece.
@@ -378,14 +353,12 @@ class LogPiece(Message):
 # What the supervisor tells those who follow or watch.
 
 
-@dataclass
-class WitnessId:
+class WitnessId(Struct):
     name: str
     capsule: str | None
     digest: str = ""
 
 
-@dataclass
 class Planned(Message):
     """What will run. An `index` in other messages counts the setup steps first, and then the witnesses."""
 
@@ -394,25 +367,21 @@ class Planned(Message):
     setup: list[WitnessId] = field(default_factory=list)
 
 
-@dataclass
 class Began(Message):
     index: int
     witness: WitnessId
 
 
-@dataclass
 class Output(Message):
     index: int
     is_stderr: bool
     data: bytes
 
 
-@dataclass
 class Skipped(Message):
     """The watcher fell behind, and misses some output."""
 
 
-@dataclass
 class Outcome(Message):
     """What the supervisor observed of one witness. The operator derives the verdict from it."""
 
@@ -432,14 +401,12 @@ class Outcome(Message):
     is_serving: bool = False  # A background step that became ready, and so has no exit code.
 
 
-@dataclass
 class Unfinished(Message):
     """The output so far of the step that runs. The operator keeps the latest, in case the supervisor is killed."""
 
     so_far: Outcome
 
 
-@dataclass
 class Ended(Message):
     failure: Failure | None = None
     artifacts: list[Collected] = field(default_factory=list)

@@ -1,12 +1,13 @@
 """Parts of messages: a witness's requirements, its test counts, and a run's artifacts."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
+
+from witnessbox.wire.messages.struct import Struct
 
 DEFERRAL_PHRASE = "environment-limited:"
 
 
-@dataclass
-class Requires:
+class Requires(Struct):
     commands: list[str] = field(default_factory=list)
     env: list[str] = field(default_factory=list)
     egress: list[str] = field(default_factory=list)  # HOST or HOST:PORT.
@@ -14,8 +15,7 @@ class Requires:
     credentials: list[str] = field(default_factory=list)
 
 
-@dataclass
-class Cases:
+class Cases(Struct):
     """The tally of a JUnit report, or of pytest's last line."""
 
     total: int = 0
@@ -27,8 +27,7 @@ class Cases:
     other_skips: str = ""  # A digest of the names of those that were skipped and not deferred.
 
 
-@dataclass
-class Case:
+class Case(Struct):
     """One test case of a JUnit report."""
 
     classname: str
@@ -39,8 +38,7 @@ class Case:
     text: str = ""
 
 
-@dataclass
-class Collected:
+class Collected(Struct):
     """One of a run's artifacts, as the supervisor saw it after the last witness."""
 
     files: int = 0

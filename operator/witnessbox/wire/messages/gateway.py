@@ -1,13 +1,13 @@
 """Audit events, which the supervisor and each gateway keep until the operator has stored them, and grants of egress."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from witnessbox.wire.messages.core import HINT, Action, Message, Rule
 from witnessbox.wire.messages.proof import WatchReport
+from witnessbox.wire.messages.struct import Struct
 
 
-@dataclass
-class Event:
+class Event(Struct):
     sequence: int
     timestamp: str
     action: Action
@@ -25,7 +25,6 @@ class Event:
     command: str | None = field(default=None, metadata=HINT)
 
 
-@dataclass
 class Collect(Message):
     """Drop the stored events, and send the rest as a Batch. With `seal`, first stop all that causes events."""
 
@@ -37,7 +36,6 @@ class Collect(Message):
     is_audit_full: bool = field(default=False, metadata=HINT)  # While it is, a supervisor refuses clients' commands.
 
 
-@dataclass
 class Batch(Message):
     source: str  # Identifies the process that numbered the events. A restarted gateway is a new source.
     events: list[Event]
@@ -47,15 +45,13 @@ class Batch(Message):
     has_more: bool = field(default=False, metadata=HINT)  # The rest did not fit into this message.
 
 
-@dataclass
 class AwaitEvents(Message):
     """Answered by Done when there is something that has not been collected, or the source has sealed itself."""
 
     sandbox_id: str
 
 
-@dataclass
-class Injection:
+class Injection(Struct):
     """A credential that user code may use. It says where the gateway finds the value, and never holds that."""
 
     name: str
@@ -67,7 +63,6 @@ class Injection:
     ca_bundle: str = ""
 
 
-@dataclass
 class Offer(Message):
     """What a gateway has for credentials and for rules on requests."""
 
@@ -76,7 +71,6 @@ class Offer(Message):
     revision: int = 0  # The resourceVersion of the CAs' Secret, by which the Offer of a gateway that lags is known.
 
 
-@dataclass
 class AwaitOffer(Message):
     """Answered by the gateway's Offer as soon as that is not the known one, or else after `seconds`."""
 
@@ -84,7 +78,6 @@ class AwaitOffer(Message):
     seconds: float
 
 
-@dataclass
 class Grant(Message):
     """Serve this sandbox by these rules from now on. Answered by Done once tunnels that they forbid are closed.
 
@@ -106,7 +99,6 @@ class Grant(Message):
     proxy_ca: str = field(default="", metadata=HINT)  # The one of the Offer's authorities that user code trusts.
 
 
-@dataclass
 class Release(Message):
     """The seal has been stored, so the source may forget the sandbox."""
 

@@ -1,11 +1,11 @@
 """The operator's requests that test a pod's isolation, and their answers. Each request is idempotent."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from witnessbox.wire.messages.core import HINT, Guard, Message
+from witnessbox.wire.messages.struct import Struct
 
 
-@dataclass
 class Confine(Message):
     """Apply these limits to user code, and report which guards hold. Answered by GuardReport."""
 
@@ -23,21 +23,18 @@ class Confine(Message):
     millicores: int | None = field(default=None, metadata=HINT)
 
 
-@dataclass
-class Observation:
+class Observation(Struct):
     guard: Guard
     breaches: list[str]
 
 
-@dataclass
 class GuardReport(Message):
     observations: list[Observation]
     kernel: str | None = None  # The release of the kernel, as user code sees it.
     has_name_server: bool | None = field(default=None, metadata=HINT)  # Egress without the proxy needs it.
 
 
-@dataclass
-class Target:
+class Target(Struct):
     name: str
     host: str
     port: int
@@ -60,7 +57,6 @@ class Target:
         return self.route in ("proxy", "loopback")
 
 
-@dataclass
 class ProbeNetwork(Message):
     """Try both ports of one gateway pod, and the other targets meanwhile. Answered by NetworkReport."""
 
@@ -71,7 +67,6 @@ class ProbeNetwork(Message):
     is_glance: bool = False  # A quick check: wait for the canary only until the proxy has answered twice.
 
 
-@dataclass
 class NetworkReport(Message):
     proxy_reached: bool
     canary_reached: bool
@@ -80,7 +75,6 @@ class NetworkReport(Message):
     unprobed: list[str] = field(default_factory=list, metadata=HINT)  # The pod's ways out that were not tried.
 
 
-@dataclass
 class TryTargets(Message):
     """Try to reach each target, for the full isolation proof. Answered by Tried."""
 
@@ -89,25 +83,21 @@ class TryTargets(Message):
     targets: list[Target]
 
 
-@dataclass
-class Attempt:
+class Attempt(Struct):
     reached: bool | None  # None if the attempt proved nothing, as when the proxy did not answer.
     observed: str
 
 
-@dataclass
 class Tried(Message):
     attempts: list[Attempt]
 
 
-@dataclass
-class Period:
+class Period(Struct):
     start: str
     end: str
 
 
-@dataclass
-class WatchReport:
+class WatchReport(Struct):
     """When the supervisor saw the pod to be isolated, since user code was allowed to start."""
 
     interval: float

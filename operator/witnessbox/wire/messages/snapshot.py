@@ -1,12 +1,12 @@
 """The operator's requests that copy a pod's files out and in, for a snapshot or a setup step's cache."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from witnessbox.wire.messages.core import Message
+from witnessbox.wire.messages.struct import Struct
 
 
-@dataclass
-class Tree:
+class Tree(Struct):
     """A folder with all that is below it."""
 
     name: str  # The same in every pod, while the path may differ.
@@ -14,7 +14,6 @@ class Tree:
     mounts: list[str] = field(default_factory=list)  # Folders below it that are mounted, and so must never be removed.
 
 
-@dataclass
 class Pause(Message):
     """Stop user code. Answered by Paused. It goes on at an Unpause on this connection, or when that closes."""
 
@@ -22,28 +21,23 @@ class Pause(Message):
     if_idle_for: float | None = None  # If the sandbox has been idle for fewer seconds, the answer is Idle.
 
 
-@dataclass
 class Paused(Message):
     # The inodes of the files that user code can change without changing their times. None if they are not known.
     mapped: list[int] | None
 
 
-@dataclass
 class Unpause(Message):
     snapshot: str = ""  # The subject of an audit event, if a snapshot was taken.
 
 
-@dataclass
 class ReadIdle(Message):
     pass
 
 
-@dataclass
 class Idle(Message):
     seconds: float  # Since the last call of a client, command or forwarded connection ended.
 
 
-@dataclass
 class Capture(Message):
     """Answered by the Packs of each tree, and then Done."""
 
@@ -52,7 +46,6 @@ class Capture(Message):
     skips_unchanged: bool = True  # A pack whose files have not changed since the last Capture comes without its data.
 
 
-@dataclass
 class Pack(Message):
     """A piece of a tree. Only the pod knows what is in it."""
 
@@ -62,14 +55,12 @@ class Pack(Message):
     data: bytes
 
 
-@dataclass
 class Restore(Message):
     """Replace the contents of the trees. Followed by a Chunk for each of their packs, and answered by Done."""
 
     trees: list[Tree]
 
 
-@dataclass
 class HideWorkspace(Message):
     """Move the workspace out of user code's sight, before steps that are cached. Answered by Hidden."""
 
@@ -77,12 +68,10 @@ class HideWorkspace(Message):
     folder: str  # Where the sidecar keeps the workspace meanwhile.
 
 
-@dataclass
 class Hidden(Message):
     digests: list[str]  # For each step, of the files that it may see.
 
 
-@dataclass
 class ShowWorkspace(Message):
     """Give a step its files. For the first step that is not cached, put the whole workspace back."""
 

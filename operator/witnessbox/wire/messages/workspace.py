@@ -1,11 +1,10 @@
 """What the operator asks of the workspace sidecar about staged edits. `once` is a request's idempotency key."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from witnessbox.wire.messages.core import HINT, Message, Proxy
 
 
-@dataclass
 class Freeze(Message):
     """Answered by Frozen. `keep` is the digest of the change that is in status, and so may still be approved."""
 
@@ -15,7 +14,6 @@ class Freeze(Message):
     may_be_large: bool = field(default=False, metadata=HINT)  # The operator can store a patch that fits no ConfigMap.
 
 
-@dataclass
 class Frozen(Message):
     digest: str
     counts: dict[str, int]  # Files by action. Empty if nothing is staged.
@@ -24,7 +22,6 @@ class Frozen(Message):
     size: int = field(default=0, metadata=HINT)
 
 
-@dataclass
 class ReadChange(Message):
     """Answered by a Chunk with the packed patch or, given an offset, with a piece of its text."""
 
@@ -32,7 +29,6 @@ class ReadChange(Message):
     offset: int | None = None
 
 
-@dataclass
 class PutPatch(Message):
     """A piece of the text of a large patch, which the next Fill applies."""
 
@@ -40,13 +36,11 @@ class PutPatch(Message):
     data: bytes
 
 
-@dataclass
 class Reset(Message):
     once: str
     keep_ignored: bool = False
 
 
-@dataclass
 class Apply(Message):
     once: str
     digest: str
@@ -56,6 +50,5 @@ class Apply(Message):
     proxy: Proxy | None = field(default=None, metadata=HINT)  # Each instance has its own, and the sidecar outlives one.
 
 
-@dataclass
 class Applied(Message):
     commit: str | None = None
