@@ -1,6 +1,6 @@
 """Limits how often new events alone cause a record to be written. Each write sends all of it to etcd."""
 
-_BURST = 20
+_BURST = 10
 _SECONDS_PER_WRITE = 10
 
 

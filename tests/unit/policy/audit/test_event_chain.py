@@ -143,5 +143,5 @@ def test_a_busy_record_is_written_every_ten_seconds_after_a_burst():
     budget = WriteBudget()
     writes = [tick / 2 for tick in range(1200) if not budget.take(tick / 2)]
 
-    assert (writes[:3], writes[-3:], len(writes)) == ([0, 0.5, 1], [570, 580, 590], 79)
+    assert (writes[:3], writes[-3:], len(writes)) == ([0, 0.5, 1], [570, 580, 590], 69)
     assert budget.take(599) == 1
