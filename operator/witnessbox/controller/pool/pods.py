@@ -160,7 +160,7 @@ class WarmPods:
         if not is_gone and new["metadata"]["labels"][names.SANDBOX_LABEL] == names.NOT_ADOPTED:
             pod = self._by_namespace.setdefault(namespace, {}).setdefault(name, WarmPod(new))
             pod.manifest = new
-            if old and pod_status.fingerprint(old) == pod_status.fingerprint(new):
+            if old and not pod_status.has_news(old, new):
                 return
             if not pod.is_ready:
                 self.proofs.add(pod)

@@ -86,5 +86,7 @@ class EventRouter:
         if is_gone:
             if state:
                 state.wake()
-        elif old is None or pod_status.fingerprint(old) != pod_status.fingerprint(pod):
+        elif state and pod["metadata"]["uid"] in state.deleted_pods:
+            return  # The operator has asked for its removal, and waits only for that.
+        elif old is None or pod_status.has_news(old, pod):
             self.wake(ref)

@@ -36,7 +36,7 @@ class Work(Enum):
     DONE = auto()  # Also if there is nothing to do.
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, slots=True)
 class Observed:
     """Each default is the value for a new resource on a healthy installation."""
 

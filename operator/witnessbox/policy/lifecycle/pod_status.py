@@ -1,13 +1,11 @@
 """Reads the true cause out of a pod's status."""
 
-import json
 from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
 from witnessbox.api.names import PREPARE_CONTAINER, SANDBOX_CONTAINER
 from witnessbox.api.reasons import Reason
-from witnessbox.policy.digests import sha256
 from witnessbox.policy.errors import Requeue, TerminalError
 from witnessbox.policy.remedies import with_remedy
 from witnessbox.wire.shared.pod_layout import PREPARE_REFUSED
@@ -80,11 +78,15 @@ def restart_after_kill(pod: Manifest, restarts: int) -> int | None:
     return int(own.get("restartCount", 0)) + _is_down(own)
 
 
-def fingerprint(pod: Manifest) -> str:
-    """Returns a digest of all that the operator acts on. The steps of an ordinary start do not change it."""
+def has_news(old: Manifest, new: Manifest) -> bool:
+    """Whether anything has changed that the operator acts on. The steps of an ordinary start are no news."""
+    return _facts(old) != _facts(new)
+
+
+def _facts(pod: Manifest) -> list[object]:
     metadata, ended = pod["metadata"], termination(pod)
     waits = [state.get("waiting", {}).get("reason") for _, state in _states(pod)]
-    facts = [
+    return [
         *(metadata.get(key) for key in ("uid", "labels", "annotations")),
         {**pod["spec"], "nodeName": None},
         ended and ended.message,
@@ -93,7 +95,6 @@ def fingerprint(pod: Manifest) -> str:
         _condition(pod, "PodScheduled", "False"),
         [each for each in waits if each and each not in _ORDINARY_WAITS],
     ]
-    return sha256(json.dumps(facts, sort_keys=True))
 
 
 def gone() -> TerminalError:

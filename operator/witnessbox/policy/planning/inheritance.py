@@ -1,7 +1,6 @@
 """What a spec with fromSnapshot takes from the snapshot, and what it may not ask for beside it."""
 
 from collections.abc import Collection
-from dataclasses import replace
 
 from witnessbox.api.reasons import Reason
 from witnessbox.api.sandbox_class import Defaults
@@ -41,7 +40,7 @@ def with_image_of(request: SpecView, origin: SnapshotOrigin, defaults: Defaults,
         "working_dir": given.working_dir or origin.working_dir,
         "writable_image_paths": given.writable_image_paths or (None if is_default else inherited),
     }
-    return replace(request, contents=given.model_copy(update=fields))
+    return request._replace(contents=given.model_copy(update=fields))
 
 
 def workspace_of(given: Workspace | None, origin: SnapshotOrigin) -> Workspace | None:

@@ -1,7 +1,7 @@
 """One view of the spec for both a Sandbox and a WitnessRun, so that planning need not tell them apart."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from witnessbox.api.dod import Dod
 from witnessbox.api.names import DEFAULT_CLASS, WET_RUN_ANNOTATION, WET_RUN_VARIABLE
@@ -12,8 +12,7 @@ from witnessbox.api.sandbox_spec import EgressRule, SandboxContents
 from witnessbox.api.witness_run import Capsules, InlineWitness, ResolvedCheck, RunSandbox, SetupStep, WitnessRun
 
 
-@dataclass(frozen=True)
-class SpecView:
+class SpecView(NamedTuple):
     class_name: str
     contents: SandboxContents
     field: str  # The path of `contents` in the resource, for messages.
