@@ -35,7 +35,7 @@ from witnessbox.api.sandbox_spec import (
 from witnessbox.api.setup_cache import CachedStep, StepCache
 from witnessbox.api.status import ProcessOutput, Status
 from witnessbox.api.times import Time
-from witnessbox.wire.messages.core import MAX_WITNESSES
+from witnessbox.wire.messages.job import MAX_WITNESSES
 
 
 class RunSandbox(SnapshotChoice, SandboxContents, ClassChoice):

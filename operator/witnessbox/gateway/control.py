@@ -7,8 +7,9 @@ from contextlib import suppress
 from witnessbox.gateway.credentials.keychain import Keychain
 from witnessbox.gateway.sandbox_registry import SandboxRegistry
 from witnessbox.serving.keys import Keyring
-from witnessbox.wire.messages.core import Cause, Done, Failed, Failure, Message, Role, Unknown
+from witnessbox.wire.messages.core import Cause, Done, Failed, Failure, Message, Unknown
 from witnessbox.wire.messages.gateway import AwaitEvents, AwaitOffer, Collect, Grant, Release
+from witnessbox.wire.messages.greeting import Role
 from witnessbox.wire.transport.capabilities import unsupported
 from witnessbox.wire.transport.channel import Channel
 from witnessbox.wire.transport.handshake import HANDSHAKE_SECONDS, admit_by_any, keep_alive

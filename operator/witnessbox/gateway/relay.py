@@ -15,7 +15,7 @@ from witnessbox.kube.api import Api
 from witnessbox.kube.kinds import ours
 from witnessbox.policy.network.connection_shares import ConnectionShares
 from witnessbox.serving.keys import Keyring
-from witnessbox.wire.messages.core import Role
+from witnessbox.wire.messages.greeting import Role
 from witnessbox.wire.shared.pod_layout import Listener
 from witnessbox.wire.transport.channel import Channel
 from witnessbox.wire.transport.codec import MAX_FRAME_BYTES

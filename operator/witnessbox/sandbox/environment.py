@@ -3,7 +3,8 @@
 import os
 
 from witnessbox.sandbox.trust import trust
-from witnessbox.wire.messages.core import Cause, Failed, Proxy, Start
+from witnessbox.wire.messages.core import Cause, Failed, Proxy
+from witnessbox.wire.messages.job import Start
 from witnessbox.wire.shared.pod_layout import POD_UID_VARIABLE, SCRATCH, USAGE_PORT, USER
 
 _MAX_VALUE_BYTES = 128 * 1024 - 512  # The kernel's limit for one variable, less room for its name.

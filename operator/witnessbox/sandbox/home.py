@@ -5,7 +5,7 @@ import shlex
 from contextlib import suppress
 
 from witnessbox.sandbox.environment import image_path
-from witnessbox.wire.messages.core import Start
+from witnessbox.wire.messages.job import Start
 from witnessbox.wire.shared.pod_layout import HOME, SCRATCH, USER, contains
 
 # git distrusts a repository that is someone else's, as one in the image is. Here there is nobody else.

@@ -9,7 +9,8 @@ from contextlib import suppress
 from typing import Any
 
 from witnessbox.wire.messages.commands import CONNECTION_SECONDS, HEARTBEAT_SECONDS, Heartbeat
-from witnessbox.wire.messages.core import Cause, Failed, Failure, Hello, Message, Role, Unknown, Welcome
+from witnessbox.wire.messages.core import Cause, Failed, Failure, Message, Unknown
+from witnessbox.wire.messages.greeting import Hello, Role, Welcome
 from witnessbox.wire.shared.pod_layout import POD_UID_VARIABLE, Listener
 from witnessbox.wire.transport.capabilities import own_capabilities, unsupported
 from witnessbox.wire.transport.channel import Channel

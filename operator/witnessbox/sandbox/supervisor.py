@@ -30,9 +30,12 @@ from witnessbox.sandbox.witnesses.result_log import ResultLog
 from witnessbox.sandbox.witnesses.runner import WitnessRunner
 from witnessbox.sandbox.writable_folders import WritableFolders
 from witnessbox.wire.messages import commands, core, gateway, proof, snapshot
-from witnessbox.wire.messages.core import Cause, Done, Ended, Failed, Failure, Guard, Role, Start
+from witnessbox.wire.messages.core import Cause, Done, Failed, Failure, Guard
 from witnessbox.wire.messages.gateway import Batch
+from witnessbox.wire.messages.greeting import Role
+from witnessbox.wire.messages.job import Allow, Follow, ReadLog, Recover, SetDeadline, Start, Watch
 from witnessbox.wire.messages.proof import Confine, GuardReport
+from witnessbox.wire.messages.results import Ended
 from witnessbox.wire.shared import supervisor_breaches
 from witnessbox.wire.shared.event_buffer import SUPERVISOR_SOURCE, EventBuffer
 from witnessbox.wire.shared.pod_layout import SCRATCH, Listener
@@ -86,12 +89,12 @@ class Supervisor:
                 Confine: self._confine,
                 proof.ProbeNetwork: lambda request, _: self._prober.probe(request),
                 proof.TryTargets: lambda request, _: network_probe.try_targets(request, self._events, self._hosts),
-                core.SetDeadline: self._set_deadline,
-                core.Allow: self._allow,
+                SetDeadline: self._set_deadline,
+                Allow: self._allow,
                 Start: self._start,
-                core.Follow: self._once_confined(self._results.send_results),
-                core.ReadLog: self._once_confined(lambda request, _: self._spool.read(request)),
-                core.Recover: self._recover,
+                Follow: self._once_confined(self._results.send_results),
+                ReadLog: self._once_confined(lambda request, _: self._spool.read(request)),
+                Recover: self._recover,
                 **self._pauses.handlers(),
                 snapshot.Capture: self._snapshots.capture,
                 snapshot.Restore: self._restore,
@@ -102,7 +105,7 @@ class Supervisor:
                 gateway.Release: self._release,
             },
             Role.CLIENT: {
-                core.Watch: lambda _, channel: self._results.send_live(channel),
+                Watch: lambda _, channel: self._results.send_live(channel),
                 **dict.fromkeys(commands.REQUESTS, self._serve_client),
             },
         }
@@ -136,7 +139,7 @@ class Supervisor:
         self._has_cached_files = self._job is not None
         return await self._snapshots.restore(request, channel)
 
-    async def _recover(self, request: core.Recover, _: Channel) -> Ended:
+    async def _recover(self, request: Recover, _: Channel) -> Ended:
         if self._job:
             raise Failed(Cause.INTERNAL_ERROR, "The pod was told that its container has restarted, and it has not.")
         self._halt(Failure(Cause.STOPPED, "The run has ended."))
@@ -150,7 +153,7 @@ class Supervisor:
     async def _send_artifact(self, request: commands.Get, channel: Channel) -> Done:
         return await artifacts.send_artifact(self._artifact_paths, request, channel)
 
-    async def _allow(self, request: core.Allow, _: Channel) -> Done:
+    async def _allow(self, request: Allow, _: Channel) -> Done:
         if self._control.allow(request):
             self._hosts.set_rules(request.egress)
         return Done()
@@ -170,7 +173,7 @@ class Supervisor:
             self._has_name_server = self._has_name_server or await start_name_server(self._events, self._hosts)
         return replace(self._report, has_name_server=self._has_name_server)
 
-    async def _set_deadline(self, request: core.SetDeadline, _: Channel) -> Done:
+    async def _set_deadline(self, request: SetDeadline, _: Channel) -> Done:
         if self._deadline:
             self._deadline.cancel()
         expiry = Failure(Cause.TIMEOUT, "The time for the whole run passed.")

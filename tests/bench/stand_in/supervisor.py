@@ -6,6 +6,9 @@ import hashlib
 from witnessbox.sandbox.server import serve_requests
 from witnessbox.sandbox.witnesses.result_log import ResultLog
 from witnessbox.wire.messages import core, gateway, proof
+from witnessbox.wire.messages.greeting import Role
+from witnessbox.wire.messages.job import Allow, Follow, LogPiece, ReadLog, SetDeadline, Start
+from witnessbox.wire.messages.results import Ended, Outcome, Planned, WitnessId
 from witnessbox.wire.shared.event_buffer import SUPERVISOR_SOURCE, EventBuffer
 from witnessbox.wire.shared.log_format import FrameKind, frame
 from witnessbox.wire.transport.channel import Channel
@@ -27,14 +30,14 @@ class Supervisor:
         handlers = {
             proof.Confine: _always(proof.GuardReport(HELD, "stand-in", has_name_server=True)),
             proof.ProbeNetwork: self._probe,
-            core.Start: self._start,
-            core.Follow: self._results.send_results,
-            core.ReadLog: _always(core.LogPiece(LOG, hashlib.sha256(LOG).hexdigest())),
+            Start: self._start,
+            Follow: self._results.send_results,
+            ReadLog: _always(LogPiece(LOG, hashlib.sha256(LOG).hexdigest())),
             gateway.Collect: self._collect,
             gateway.AwaitEvents: self._await_events,
-            **dict.fromkeys((core.Allow, core.SetDeadline, gateway.Release), _always(core.Done())),
+            **dict.fromkeys((Allow, SetDeadline, gateway.Release), _always(core.Done())),
         }
-        await serve_requests(channel, await self._authenticator.admit(channel), {core.Role.OPERATOR: handlers})
+        await serve_requests(channel, await self._authenticator.admit(channel), {Role.OPERATOR: handlers})
 
     async def _probe(self, request, _):
         await asyncio.sleep(0 if request.is_glance else SILENCE_SECONDS)
@@ -42,16 +45,16 @@ class Supervisor:
 
     async def _start(self, job, _):
         if job.is_run and not self._results.ended:
-            self._results.record(core.Planned([], [core.WitnessId(each.name, None) for each in job.witnesses]))
+            self._results.record(Planned([], [WitnessId(each.name, None) for each in job.witnesses]))
             for index, witness in enumerate(job.witnesses):
                 self._events.add_command(core.Action.EXECUTED, "Witness", witness.name, " ".join(witness.command))
-                self._results.record(core.Outcome(index, exit_code=0))
-            self._results.end(core.Ended())
+                self._results.record(Outcome(index, exit_code=0))
+            self._results.end(Ended())
         return core.Done()
 
     async def _collect(self, request, _):
         if request.seal:
-            self._results.end(core.Ended())
+            self._results.end(Ended())
         return self._events.collect(request)
 
     async def _await_events(self, *_):

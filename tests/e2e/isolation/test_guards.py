@@ -15,7 +15,7 @@ KEY = "a key for this test alone"
 ASK_FOR_GUARDS = f"""
 import asyncio, json, sys
 from witnessbox.wire.transport.handshake import dial
-from witnessbox.wire.messages.core import Role
+from witnessbox.wire.messages.greeting import Role
 from witnessbox.wire.messages.proof import Confine, GuardReport
 
 async def ask(address, pod_uid, uid, name):

@@ -14,6 +14,7 @@ from witnessbox.client.transport.resource_handle import ResourceHandle
 from witnessbox.client.transport.tunnel import TunnelPool
 from witnessbox.client.workspace.upload import upload_archive, waits_for_upload
 from witnessbox.wire.messages import core
+from witnessbox.wire.messages.job import Start, Witness
 
 
 def archive(*members):
@@ -75,7 +76,7 @@ def test_only_its_own_token_opens_a_run_and_only_for_a_clients_requests(tenant):
             await upload_archive(
                 ResourceHandle(run.connection, WitnessRun, run.manifest, "another"), iter([archive("in")])
             )
-        start = core.Start(True, "/", core.Proxy(""), {}, {}, [core.Witness("early", command=["true"])])
+        start = Start(True, "/", core.Proxy(""), {}, {}, [Witness("early", command=["true"])])
         with pytest.raises(InputRefused, match="may not send Start"):
             await TunnelPool(run).ask(start, core.Done)
         await upload_archive(run, iter([archive("rightful")]))

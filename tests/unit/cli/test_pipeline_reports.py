@@ -19,8 +19,9 @@ from witnessbox.policy.lifecycle import transitions
 from witnessbox.policy.lifecycle.progress import Progress
 from witnessbox.reports.run_junit import junit_report
 from witnessbox.reports.run_markdown import summary
-from witnessbox.wire.messages.core import Cause, Ended, Failure, Outcome, Planned, WitnessId
+from witnessbox.wire.messages.core import Cause, Failure
 from witnessbox.wire.messages.evidence import Cases
+from witnessbox.wire.messages.results import Ended, Outcome, Planned, WitnessId
 
 PIECES = ["`", "```", "\n", "<img src=x>", "[a](b)", "|", "]]>", "\0", "\x1b", "\ufffe", "# ", "[[ATTACHMENT|/a]]", "a"]
 hostile = st.lists(st.sampled_from(PIECES), min_size=1, max_size=12).map("".join)

@@ -15,7 +15,8 @@ from witnessbox.policy.errors import Requeue, TerminalError
 from witnessbox.policy.lifecycle import transitions
 from witnessbox.policy.lifecycle.progress import Progress
 from witnessbox.reports.sanitize import one_line, printable
-from witnessbox.wire.messages.core import Cause, Ended, Failure, Outcome, Planned, WitnessId
+from witnessbox.wire.messages.core import Cause, Failure
+from witnessbox.wire.messages.results import Ended, Outcome, Planned, WitnessId
 
 
 def finished(*witnesses, capsules=()):

@@ -13,7 +13,8 @@ from unit.support.tunnel_rig import HEARTBEAT_SECONDS, call, client_of, supervis
 from witnessbox import ClusterError, InputRefused, OutcomeUnknown
 from witnessbox.client.transport import tunnel
 from witnessbox.wire.messages.commands import Feed, Launch, ListCommands, Printed, Read, Signal
-from witnessbox.wire.messages.core import Chunk, Done, Failure, Hello, Message
+from witnessbox.wire.messages.core import Chunk, Done, Failure, Message
+from witnessbox.wire.messages.greeting import Hello
 
 VERSIONS = ["current", "released"]
 COUNTED = ["sh", "-c", "echo ran >> count; echo said"]

@@ -8,8 +8,9 @@ import pytest
 
 from witnessbox.controller.runtime import connections
 from witnessbox.controller.runtime.connections import ask, open_channel
-from witnessbox.wire.messages.core import Done, Message, Welcome
+from witnessbox.wire.messages.core import Done, Message
 from witnessbox.wire.messages.gateway import AwaitEvents, Release
+from witnessbox.wire.messages.greeting import Welcome
 from witnessbox.wire.transport.channel import Channel
 from witnessbox.wire.transport.handshake import admit_by_any
 

@@ -5,8 +5,9 @@ import pytest
 
 from unit.support.gateway_rig import HOST, SOURCE, TIMEOUT, read_all, status, until
 from witnessbox.gateway import control
-from witnessbox.wire.messages.core import Cause, Done, Role
+from witnessbox.wire.messages.core import Cause, Done
 from witnessbox.wire.messages.gateway import AwaitEvents, Batch, Collect, Release
+from witnessbox.wire.messages.greeting import Role
 from witnessbox.wire.shared.pod_layout import CANARY_ANSWER, CANARY_GREETING
 
 

@@ -18,8 +18,9 @@ from witnessbox.gateway.sandbox_registry import SandboxRegistry
 from witnessbox.gateway.settings import GatewaySettings
 from witnessbox.policy.network.cluster_addresses import ClusterAddresses
 from witnessbox.serving.keys import Keyring, Keys
-from witnessbox.wire.messages.core import Message, Role, Rule
+from witnessbox.wire.messages.core import Message, Rule
 from witnessbox.wire.messages.gateway import Collect, Grant, Release
+from witnessbox.wire.messages.greeting import Role
 from witnessbox.wire.transport.handshake import dial
 
 KEYS = Keys(b"k" * 32)

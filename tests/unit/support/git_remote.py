@@ -12,7 +12,8 @@ import pytest
 from unit.support.change_rig import git, plant
 from witnessbox.sandbox.workspace import checkout
 from witnessbox.sandbox.workspace.git_push import GitPusher
-from witnessbox.wire.messages.core import Clone, Proxy
+from witnessbox.wire.messages.core import Proxy
+from witnessbox.wire.messages.fill import Clone
 
 TOKEN = "s3cret-token"
 OLD = {".gitattributes": b"*.txt eol=crlf ident\n", "a.txt": b"$Id$\n", "folder/in": b"1", "kind": b"1"}

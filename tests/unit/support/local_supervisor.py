@@ -38,6 +38,7 @@ def current_parts():
     from witnessbox.sandbox.process.run_control import RunControl
     from witnessbox.sandbox.process.spawner import Spawner
     from witnessbox.wire.messages import core, proof
+    from witnessbox.wire.messages.greeting import Role
     from witnessbox.wire.shared.event_buffer import EventBuffer
     from witnessbox.wire.transport.channel import Channel
     from witnessbox.wire.transport.handshake import Authenticator, fingerprint
@@ -46,7 +47,7 @@ def current_parts():
     spawner, control = Spawner(), RunControl()
     launcher = Launcher(*job_and_limits(core, proof.Confine, control), spawner, EventBuffer("test"), control, False)
     no_limits = AsyncMock(**{"blame.return_value": None})
-    routes = dict.fromkeys(core.Role, CommandTable(launcher, RequestLog(), no_limits, Activity()).handlers())
+    routes = dict.fromkeys(Role, CommandTable(launcher, RequestLog(), no_limits, Activity()).handlers())
 
     async def converse(*streams):
         role = await Authenticator(POD_UID, fingerprint(KEY), KEY).admit(channel := Channel(*streams))

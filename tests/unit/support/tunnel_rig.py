@@ -15,7 +15,7 @@ from releases import RELEASES
 from unit.support import local_supervisor
 from witnessbox.client.sandboxes.commands import AsyncCommands
 from witnessbox.client.transport.tunnel import TunnelPool
-from witnessbox.wire.messages.core import Role
+from witnessbox.wire.messages.greeting import Role
 from witnessbox.wire.transport.codec import decode
 from witnessbox.wire.transport.handshake import dial
 

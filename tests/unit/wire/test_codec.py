@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from witnessbox.api.reasons import Reason
 from witnessbox.policy.lifecycle.proof import NetworkProof, Proof
 from witnessbox.wire.messages.commands import EntryKind
-from witnessbox.wire.messages.core import Action, Cause, Chunk, Done, Failed, Failure, Guard, Outcome, Unknown
+from witnessbox.wire.messages.core import Action, Cause, Chunk, Done, Failed, Failure, Guard, Unknown
+from witnessbox.wire.messages.results import Outcome
 from witnessbox.wire.shared.event_buffer import event_json
 from witnessbox.wire.transport.channel import expect
 from witnessbox.wire.transport.codec import MESSAGE_TYPES, PREFIX, ProtocolError, decode, encode

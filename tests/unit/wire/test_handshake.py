@@ -3,7 +3,8 @@ from dataclasses import replace
 
 import pytest
 
-from witnessbox.wire.messages.core import PROTOCOL_VERSION, Cause, Credentials, Failure, Hello, Role, Welcome
+from witnessbox.wire.messages.core import Cause, Failure
+from witnessbox.wire.messages.greeting import PROTOCOL_VERSION, Credentials, Hello, Role, Welcome
 from witnessbox.wire.shared.pod_layout import Listener
 from witnessbox.wire.transport.channel import Channel
 from witnessbox.wire.transport.codec import PREFIX, encode

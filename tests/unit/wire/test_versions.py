@@ -14,7 +14,9 @@ from unit.support.local_supervisor import KEY
 from unit.support.tunnel_rig import call, python_of, supervisor
 from witnessbox.wire.messages.baseline import BASELINE
 from witnessbox.wire.messages.commands import CommandList, Heartbeat, Launch, ListCommands, Signal
-from witnessbox.wire.messages.core import HINT, Cause, Done, Failed, Failure, Fill, Role, Source
+from witnessbox.wire.messages.core import HINT, Cause, Done, Failed, Failure
+from witnessbox.wire.messages.fill import Fill, Source
+from witnessbox.wire.messages.greeting import Role
 from witnessbox.wire.transport import capabilities, handshake
 from witnessbox.wire.transport.capabilities import needed_for, own_capabilities
 from witnessbox.wire.transport.channel import Channel

@@ -8,7 +8,8 @@ from witnessbox.api.witness_run import WitnessRun
 from witnessbox.client.errors import ClusterError
 from witnessbox.client.transport.resource_handle import ResourceHandle
 from witnessbox.client.transport.tunnel import TunnelPool
-from witnessbox.wire.messages import core
+from witnessbox.wire.messages.job import Watch
+from witnessbox.wire.messages.results import Began, Ended, Output
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,12 @@ async def live_output(run: ResourceHandle[WitnessRun]) -> AsyncGenerator[LiveOut
     """Ends quietly if the pod cannot be reached, because status has the results anyway."""
     with suppress(ClusterError, ConnectionError):
         async with aclosing(await TunnelPool(run).open()) as tunnel:
-            await tunnel.send(core.Watch())
-            began: core.Began | None = None
-            while not isinstance(event := await tunnel.receive(), core.Ended):
-                if isinstance(event, core.Began):
+            await tunnel.send(Watch())
+            began: Began | None = None
+            while not isinstance(event := await tunnel.receive(), Ended):
+                if isinstance(event, Began):
                     began = event
                     yield LiveOutput(began.index, began.witness.name, began.witness.capsule)
-                elif isinstance(event, core.Output) and began and began.index == event.index:
+                elif isinstance(event, Output) and began and began.index == event.index:
                     witness = began.witness
                     yield LiveOutput(began.index, witness.name, witness.capsule, event.is_stderr, event.data)

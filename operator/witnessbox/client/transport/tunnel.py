@@ -23,7 +23,8 @@ from witnessbox.client.transport.resource_handle import ResourceHandle
 from witnessbox.client.transport.waking import until_reachable
 from witnessbox.wire.messages import commands
 from witnessbox.wire.messages.commands import CONNECTION_SECONDS, HEARTBEAT_SECONDS, READ_SECONDS, KeyedRequest
-from witnessbox.wire.messages.core import PROTOCOL_VERSION, Cause, Done, Failure, Hello, Message, Welcome
+from witnessbox.wire.messages.core import Cause, Done, Failure, Message
+from witnessbox.wire.messages.greeting import PROTOCOL_VERSION, Hello, Welcome
 from witnessbox.wire.shared.pod_layout import Listener
 from witnessbox.wire.transport.capabilities import needed_for, require
 from witnessbox.wire.transport.channel import expect

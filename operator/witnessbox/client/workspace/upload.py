@@ -11,7 +11,8 @@ from witnessbox.api.status import ConditionType
 from witnessbox.client.errors import SandboxEnded
 from witnessbox.client.transport.resource_handle import ResourceHandle
 from witnessbox.client.transport.tunnel import TunnelPool
-from witnessbox.wire.messages.core import Chunk, Done, Upload
+from witnessbox.wire.messages.core import Chunk, Done
+from witnessbox.wire.messages.fill import Upload
 from witnessbox.wire.shared.pod_layout import Listener
 
 

@@ -22,7 +22,10 @@ from witnessbox.policy.lifecycle.proof import Proof
 from witnessbox.policy.snapshots.manifest import Saved
 from witnessbox.policy.store.protocol import StoreError
 from witnessbox.wire.messages import core
-from witnessbox.wire.messages.core import Done, Ended, Failed, Fill, Filled, Message, Outcome, Planned, Proxy, Start
+from witnessbox.wire.messages.core import Done, Failed, Message, Proxy
+from witnessbox.wire.messages.fill import Fill, Filled, Source
+from witnessbox.wire.messages.job import Allow, Follow, Recover, SetDeadline, Start
+from witnessbox.wire.messages.results import Ended, Outcome, Planned, Unfinished
 from witnessbox.wire.messages.snapshot import Idle, ReadIdle, Unpause
 from witnessbox.wire.messages.workspace import Applied, Apply, Freeze, Frozen
 from witnessbox.wire.shared.pod_layout import Listener
@@ -73,7 +76,7 @@ class PodInstance:
     saving: PodTask[Saved | TerminalError] | None = None  # The snapshot for a suspension.
 
     # What the supervisor and the sidecar have been told.
-    restriction: core.Allow | None = None
+    restriction: Allow | None = None
     cleared_steps: int = 0
     deadline: datetime | None = None
     change_request: ChangeRequest | None = None
@@ -117,13 +120,13 @@ class PodInstance:
                 return Filled(digest="")
             async with client.open(Listener.WORKSPACE) as channel:
                 await channel.send(order)
-                report(_WAITING_FOR_UPLOAD if order.source is core.Source.UPLOAD and not order.is_restored else None)
+                report(_WAITING_FOR_UPLOAD if order.source is Source.UPLOAD and not order.is_restored else None)
                 return await channel.receive(Filled)
 
         self.filling = self.begin(work, instead_of=self.filling)
         await self.filling.settle()
 
-    async def restrict_commands(self, restriction: core.Allow) -> None:
+    async def restrict_commands(self, restriction: Allow) -> None:
         """Returns once the supervisor holds new commands to this list."""
         self.restriction = None  # If the answer is lost, it may hold the old list or the new.
         try:
@@ -139,7 +142,7 @@ class PodInstance:
         client = self._client
 
         async def work(report: Report) -> Ended:
-            await client.ask(core.SetDeadline((deadline - datetime.now(UTC)).total_seconds()), Done)
+            await client.ask(SetDeadline((deadline - datetime.now(UTC)).total_seconds()), Done)
             report(None)
             await client.ask(start, Done)
             return await self._receive_results(client, is_waiting=not start.cleared_stages)
@@ -207,7 +210,7 @@ class PodInstance:
             give_up_at = time.monotonic() + _RESTART_SECONDS
             while time.monotonic() < give_up_at:
                 try:
-                    return await client.ask(core.Recover(artifacts), Ended, seconds=_RECOVER_SECONDS)
+                    return await client.ask(Recover(artifacts), Ended, seconds=_RECOVER_SECONDS)
                 except OSError:
                     await asyncio.sleep(_RESTART_POLL_SECONDS)
                 except Failed:
@@ -252,9 +255,9 @@ class PodInstance:
 
         try:
             async with client.open() as channel:
-                await channel.send(core.Follow(with_unfinished=True))
+                await channel.send(Follow(with_unfinished=True))
                 while not isinstance(event := await channel.receive(Message), Ended):
-                    if isinstance(event, core.Unfinished):  # It is needed only if the pod dies, so it wakes nothing.
+                    if isinstance(event, Unfinished):  # It is needed only if the pod dies, so it wakes nothing.
                         self.progress = replace(self.progress, unfinished=event.so_far)
                         continue
                     if isinstance(event, Planned):

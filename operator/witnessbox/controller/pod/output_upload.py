@@ -18,7 +18,8 @@ from witnessbox.controller.runtime.object_ref import ObjectRef
 from witnessbox.policy.store import layout
 from witnessbox.policy.store.protocol import CHUNK_BYTES, StoreError
 from witnessbox.wire.messages.commands import ANY_DEPTH, Entry, EntryKind, Get
-from witnessbox.wire.messages.core import Done, Failed, Failure, LogPiece, ReadLog
+from witnessbox.wire.messages.core import Done, Failed, Failure
+from witnessbox.wire.messages.job import LogPiece, ReadLog
 from witnessbox.wire.shared.text_size import cut
 from witnessbox.wire.transport.codec import ProtocolError, decode
 

@@ -7,7 +7,8 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import TypeVar
 
-from witnessbox.wire.messages.core import Message, Role
+from witnessbox.wire.messages.core import Message
+from witnessbox.wire.messages.greeting import Role
 from witnessbox.wire.transport.channel import Channel
 from witnessbox.wire.transport.handshake import connect
 

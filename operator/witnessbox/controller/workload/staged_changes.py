@@ -16,7 +16,8 @@ from witnessbox.kube.api import Api, ApiError
 from witnessbox.kube.kinds import CONFIG_MAPS
 from witnessbox.policy.errors import Requeue, TerminalError
 from witnessbox.policy.lifecycle import changes, required_checks
-from witnessbox.wire.messages.core import Chunk, Done, Failed, Fill, ProxyScope
+from witnessbox.wire.messages.core import Chunk, Done, Failed, ProxyScope
+from witnessbox.wire.messages.fill import Fill
 from witnessbox.wire.messages.workspace import Frozen, PutPatch, ReadChange
 from witnessbox.wire.shared.pod_layout import Listener
 

@@ -10,7 +10,8 @@ from witnessbox.gateway.egress.authorise import Caller
 from witnessbox.gateway.egress.stream import Stream
 from witnessbox.gateway.sandbox_registry import SandboxEntry
 from witnessbox.wire.messages.commands import ConnectBack
-from witnessbox.wire.messages.core import Done, Failed, ProxyScope, Role
+from witnessbox.wire.messages.core import Done, Failed, ProxyScope
+from witnessbox.wire.messages.greeting import Role
 from witnessbox.wire.shared.host_patterns import is_own_address
 from witnessbox.wire.shared.pod_layout import Listener
 from witnessbox.wire.transport.handshake import dial

@@ -11,8 +11,10 @@ from witnessbox.policy.planning import credentials
 from witnessbox.policy.planning.plan import Plan
 from witnessbox.policy.planning.spec_view import SpecView
 from witnessbox.policy.snapshots.contents import snapshot_to_open
-from witnessbox.wire.messages.core import Allow, Clone, Fill, Proxy, ProxyScope, Rule, Source, Start, Trusted
+from witnessbox.wire.messages.core import Proxy, ProxyScope, Rule
+from witnessbox.wire.messages.fill import Clone, Fill, Source, Trusted
 from witnessbox.wire.messages.gateway import Injection
+from witnessbox.wire.messages.job import Allow, Start
 from witnessbox.wire.messages.proof import Confine
 from witnessbox.wire.shared import pod_layout
 

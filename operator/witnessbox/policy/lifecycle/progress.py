@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from witnessbox.wire.messages.core import Ended, Outcome, Planned
 from witnessbox.wire.messages.evidence import Collected
+from witnessbox.wire.messages.results import Ended, Outcome, Planned
 
 
 @dataclass(frozen=True)

@@ -21,8 +21,8 @@ from witnessbox.policy.network import egress, hosts
 from witnessbox.policy.planning import artifacts, credentials
 from witnessbox.policy.planning.plan import Plan
 from witnessbox.policy.snapshots import setup_cache
-from witnessbox.wire.messages.core import CapsuleQuery, Start, Witness
 from witnessbox.wire.messages.evidence import Requires
+from witnessbox.wire.messages.job import CapsuleQuery, Start, Witness
 
 _REASONS = {Verdict.PASS: Reason.PASSED, Verdict.SKIP: Reason.SKIPPED, Verdict.FAIL: Reason.WITNESS_FAILED}
 _DEFAULT_HOLD = "5m"

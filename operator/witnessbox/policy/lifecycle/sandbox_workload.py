@@ -18,7 +18,8 @@ from witnessbox.policy.lifecycle import approvals, changes, verdicts
 from witnessbox.policy.lifecycle.conditions import enter_phase, set_condition
 from witnessbox.policy.lifecycle.progress import Progress
 from witnessbox.policy.planning.plan import Plan
-from witnessbox.wire.messages.core import Cause, Failure, Start, Witness
+from witnessbox.wire.messages.core import Cause, Failure
+from witnessbox.wire.messages.job import Start, Witness
 
 _OUT_OF_MEMORY = Failure(
     Cause.OUT_OF_MEMORY, "The sandbox ran out of memory, and lost all of its processes. Raise resources.memory."

@@ -29,7 +29,8 @@ from witnessbox.policy.planning import credentials
 from witnessbox.policy.planning.live_limits import live_limits_of
 from witnessbox.policy.planning.plan import Plan
 from witnessbox.policy.planning.spec_view import SpecView
-from witnessbox.wire.messages.core import Filled, Guard
+from witnessbox.wire.messages.core import Guard
+from witnessbox.wire.messages.fill import Filled
 from witnessbox.wire.messages.gateway import Offer
 from witnessbox.wire.messages.proof import Observation
 

@@ -8,8 +8,9 @@ from witnessbox.api.evidence import TestCases
 from witnessbox.api.reasons import Reason
 from witnessbox.api.witness_run import Verdict, WitnessResult
 from witnessbox.policy.errors import TerminalError
-from witnessbox.wire.messages.core import Cause, Outcome, WitnessId
+from witnessbox.wire.messages.core import Cause
 from witnessbox.wire.messages.evidence import Cases
+from witnessbox.wire.messages.results import Outcome, WitnessId
 from witnessbox.wire.shared.root_hints import root_hint
 from witnessbox.wire.shared.text_size import cut
 

@@ -18,7 +18,7 @@ from witnessbox.policy.lifecycle.progress import Progress
 from witnessbox.policy.lifecycle.run_workload import RunWorkload
 from witnessbox.policy.lifecycle.sandbox_workload import SandboxWorkload
 from witnessbox.policy.planning.plan import Plan
-from witnessbox.wire.messages.core import Start
+from witnessbox.wire.messages.job import Start
 
 
 class Workload(Protocol):

@@ -19,7 +19,8 @@ from witnessbox.sandbox.process.spawner import ProcessSpec, Spawner
 from witnessbox.sandbox.trust import trust
 from witnessbox.sandbox.writable_folders import WritableFolders
 from witnessbox.wire.messages.commands import Window
-from witnessbox.wire.messages.core import Action, Cause, Failed, Start
+from witnessbox.wire.messages.core import Action, Cause, Failed
+from witnessbox.wire.messages.job import Start
 from witnessbox.wire.messages.proof import Confine
 from witnessbox.wire.shared.event_buffer import EventBuffer
 from witnessbox.wire.shared.pod_layout import HOME, SCRATCH

@@ -13,7 +13,8 @@ from witnessbox.sandbox.process.process_table import descendants_except
 from witnessbox.sandbox.process.spawner import Spawner
 from witnessbox.sandbox.writable_folders import WritableFolders
 from witnessbox.wire.messages.commands import Used
-from witnessbox.wire.messages.core import Cause, Failure, Start
+from witnessbox.wire.messages.core import Cause, Failure
+from witnessbox.wire.messages.job import Start
 from witnessbox.wire.messages.proof import Confine
 from witnessbox.wire.shared.pod_layout import most_disk_bytes
 

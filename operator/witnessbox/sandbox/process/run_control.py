@@ -2,7 +2,8 @@
 
 import asyncio
 
-from witnessbox.wire.messages.core import Allow, Failed, Failure
+from witnessbox.wire.messages.core import Failed, Failure
+from witnessbox.wire.messages.job import Allow
 
 
 class RunControl:

@@ -10,7 +10,9 @@ from witnessbox.sandbox.process.limit_keeper import OUT_OF_MEMORY
 from witnessbox.sandbox.witnesses.log_tail import LogTail
 from witnessbox.sandbox.witnesses.step_monitor import StepMonitor
 from witnessbox.sandbox.witnesses.step_output import StepOutput
-from witnessbox.wire.messages.core import Cause, Failed, Failure, Outcome, Witness
+from witnessbox.wire.messages.core import Cause, Failed, Failure
+from witnessbox.wire.messages.job import Witness
+from witnessbox.wire.messages.results import Outcome
 
 _POLL_SECONDS = 0.02
 

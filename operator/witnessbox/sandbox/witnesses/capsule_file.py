@@ -13,8 +13,9 @@ from typing import Any, NoReturn
 import yaml
 from yaml.constructor import SafeConstructor
 
-from witnessbox.wire.messages.core import Cause, Failed, Witness
+from witnessbox.wire.messages.core import Cause, Failed
 from witnessbox.wire.messages.evidence import Requires
+from witnessbox.wire.messages.job import Witness
 from witnessbox.wire.shared.yaml_limits import MAX_YAML_BYTES, YamlTooLarge, check_expansion, syntax_advice
 
 MAX_NAME_LENGTH = 128

@@ -10,7 +10,8 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 from witnessbox.sandbox.witnesses.capsule_file import CapsuleFile, resolve
-from witnessbox.wire.messages.core import MAX_WITNESSES, CapsuleQuery, Cause, Failed, LoadedCapsules, Message, Witness
+from witnessbox.wire.messages.core import Cause, Failed, Message
+from witnessbox.wire.messages.job import MAX_WITNESSES, CapsuleQuery, LoadedCapsules, Witness
 from witnessbox.wire.shared.pod_layout import WORK
 from witnessbox.wire.shared.text_size import stored_size
 from witnessbox.wire.transport.codec import encode

@@ -4,7 +4,8 @@ import hashlib
 import json
 import os
 
-from witnessbox.wire.messages.core import Cause, Failed, Witness
+from witnessbox.wire.messages.core import Cause, Failed
+from witnessbox.wire.messages.job import Witness
 from witnessbox.wire.shared.pod_layout import TMP_FOLDERS
 
 # Each language's interpreter, and the extension of its script files.

@@ -9,8 +9,9 @@ import json
 import re
 from dataclasses import dataclass
 
-from witnessbox.wire.messages.core import Cause, Failed, Outcome
+from witnessbox.wire.messages.core import Cause, Failed
 from witnessbox.wire.messages.evidence import DEFERRAL_PHRASE, Cases
+from witnessbox.wire.messages.results import Outcome
 
 MAX_RESULT_BYTES = 4 * 2**20
 _DEFERRAL = DEFERRAL_PHRASE.encode()

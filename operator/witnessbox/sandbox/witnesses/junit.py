@@ -12,8 +12,9 @@ import sys
 from typing import IO, NoReturn
 
 from witnessbox.sandbox.witnesses.case_list import CaseList
-from witnessbox.wire.messages.core import Cause, Failed, JunitRead, Message
+from witnessbox.wire.messages.core import Cause, Failed, Message
 from witnessbox.wire.messages.evidence import DEFERRAL_PHRASE, Cases
+from witnessbox.wire.messages.job import JunitRead
 from witnessbox.wire.transport.codec import encode
 
 MAX_BYTES = 64 * 2**20

@@ -7,8 +7,10 @@ import os
 from contextlib import suppress
 
 from witnessbox.sandbox.witnesses.log_tail import LogTail
-from witnessbox.wire.messages.core import Cause, Failed, LogPiece, ReadLog, WitnessId
+from witnessbox.wire.messages.core import Cause, Failed
 from witnessbox.wire.messages.evidence import Case
+from witnessbox.wire.messages.job import LogPiece, ReadLog
+from witnessbox.wire.messages.results import WitnessId
 from witnessbox.wire.shared.log_format import MAX_OUTPUT_BYTES, FrameKind, frame
 
 _PIECE_BYTES = 512 * 1024

@@ -4,8 +4,9 @@ import os
 from collections.abc import Iterator, Mapping
 
 from witnessbox.sandbox.process import executables
-from witnessbox.wire.messages.core import Rule, Start
+from witnessbox.wire.messages.core import Rule
 from witnessbox.wire.messages.evidence import DEFERRAL_PHRASE, Requires
+from witnessbox.wire.messages.job import Start
 from witnessbox.wire.shared.host_patterns import covers
 
 

@@ -4,7 +4,8 @@ import asyncio
 from collections import deque
 from collections.abc import Callable
 
-from witnessbox.wire.messages.core import Began, Ended, Follow, Outcome, Output, Planned, Skipped, Unfinished
+from witnessbox.wire.messages.job import Follow
+from witnessbox.wire.messages.results import Began, Ended, Outcome, Output, Planned, Skipped, Unfinished
 from witnessbox.wire.transport.channel import Channel
 from witnessbox.wire.transport.codec import encode
 

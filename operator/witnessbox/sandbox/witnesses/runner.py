@@ -23,21 +23,10 @@ from witnessbox.sandbox.witnesses.output_capture import OutputBudget, OutputCapt
 from witnessbox.sandbox.witnesses.result_log import ResultLog
 from witnessbox.sandbox.witnesses.step_monitor import PARSER_SECONDS, StepMonitor
 from witnessbox.sandbox.witnesses.step_output import StepOutput
-from witnessbox.wire.messages.core import (
-    MAX_WITNESSES,
-    Began,
-    CapsuleQuery,
-    Cause,
-    Failed,
-    Failure,
-    JunitRead,
-    LoadedCapsules,
-    Outcome,
-    Planned,
-    Witness,
-    WitnessId,
-)
+from witnessbox.wire.messages.core import Cause, Failed, Failure
 from witnessbox.wire.messages.evidence import Case
+from witnessbox.wire.messages.job import MAX_WITNESSES, CapsuleQuery, JunitRead, LoadedCapsules, Witness
+from witnessbox.wire.messages.results import Began, Outcome, Planned, WitnessId
 from witnessbox.wire.shared.pod_layout import SHARED_MEMORY, TMP_FOLDERS, WORK
 from witnessbox.wire.shared.root_hints import root_hint
 from witnessbox.wire.transport.codec import encode

@@ -10,7 +10,7 @@ from witnessbox.sandbox.witnesses.log_spool import LogSpool
 from witnessbox.sandbox.witnesses.log_tail import LogTail
 from witnessbox.sandbox.witnesses.output_capture import OutputCapture
 from witnessbox.sandbox.witnesses.result_log import ResultLog
-from witnessbox.wire.messages.core import Outcome, Output
+from witnessbox.wire.messages.results import Outcome, Output
 
 
 class StepOutput:

@@ -12,7 +12,8 @@ from witnessbox.sandbox.workspace.git_head import move_head
 from witnessbox.sandbox.workspace.git_push import GitPusher
 from witnessbox.sandbox.workspace.patch_files import FrozenPatches
 from witnessbox.sandbox.workspace.staging import Staging
-from witnessbox.wire.messages.core import Cause, Done, Failed, Message, Source
+from witnessbox.wire.messages.core import Cause, Done, Failed, Message
+from witnessbox.wire.messages.fill import Source
 from witnessbox.wire.messages.workspace import Applied, Apply, Freeze, Frozen, Reset
 from witnessbox.wire.shared.pod_layout import SOURCE
 

@@ -11,7 +11,7 @@ from witnessbox.sandbox.directories import remove
 from witnessbox.sandbox.workspace import checkout, git
 from witnessbox.sandbox.workspace.checkout import Checkout
 from witnessbox.sandbox.workspace.writer import refuse
-from witnessbox.wire.messages.core import Clone, Trusted
+from witnessbox.wire.messages.fill import Clone, Trusted
 
 _IDENTITY = ("-c", "user.name=Witnessbox", "-c", "user.email=noreply@witnessbox.invalid")
 

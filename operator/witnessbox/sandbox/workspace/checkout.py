@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
 from witnessbox.sandbox.workspace import git
-from witnessbox.wire.messages.core import Cause, Clone, Failed
+from witnessbox.wire.messages.core import Cause, Failed
+from witnessbox.wire.messages.fill import Clone
 
 _FETCHED = "refs/witnessbox/fetched"
 # A change identifies files by their blob ids, so git must check out each blob's exact bytes. These attributes turn off

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from witnessbox.sandbox.directories import disk_usage
 from witnessbox.sandbox.environment import proxy_environment
 from witnessbox.sandbox.workspace.writer import refuse
-from witnessbox.wire.messages.core import Clone
+from witnessbox.wire.messages.fill import Clone
 from witnessbox.wire.shared.pod_layout import GIT_CREDENTIAL
 
 TREE = "tree"  # The name of the folder that holds the checkout.

@@ -17,7 +17,8 @@ from witnessbox.changes.patch import FileChange
 from witnessbox.changes.paths import check_paths_allowed
 from witnessbox.changes.plan import target_changed
 from witnessbox.sandbox.workspace.git import TREE, git_environment, redacted_tail
-from witnessbox.wire.messages.core import Cause, Clone, Failed, Proxy
+from witnessbox.wire.messages.core import Cause, Failed, Proxy
+from witnessbox.wire.messages.fill import Clone
 
 _COMMAND_SECONDS = 180
 _LS_REMOTE_SECONDS = 30

@@ -7,7 +7,7 @@ from typing import Any
 from witnessbox.sandbox.workspace.change_requests import ChangeHandler
 from witnessbox.sandbox.workspace.git_push import GitPusher
 from witnessbox.sandbox.workspace.staging import Staging
-from witnessbox.wire.messages.core import Fill
+from witnessbox.wire.messages.fill import Fill
 from witnessbox.wire.shared.pod_layout import BASELINE, SOURCE
 
 _FILE = f"{BASELINE}/state.json"

@@ -22,19 +22,9 @@ from witnessbox.sandbox.workspace.patch_files import mapped
 from witnessbox.sandbox.workspace.staging import Staging
 from witnessbox.sandbox.workspace.writer import WorkspaceWriter
 from witnessbox.wire.messages import snapshot
-from witnessbox.wire.messages.core import (
-    Cause,
-    Chunk,
-    Done,
-    Failed,
-    Failure,
-    Fill,
-    Filled,
-    Message,
-    Role,
-    Source,
-    Upload,
-)
+from witnessbox.wire.messages.core import Cause, Chunk, Done, Failed, Failure, Message
+from witnessbox.wire.messages.fill import Fill, Filled, Source, Upload
+from witnessbox.wire.messages.greeting import Role
 from witnessbox.wire.messages.workspace import Apply, Freeze, PutPatch, ReadChange, Reset
 from witnessbox.wire.shared.pod_layout import BASELINE, SOURCE, Listener
 from witnessbox.wire.transport.channel import Channel

@@ -14,7 +14,17 @@ from enum import StrEnum
 from functools import cache, partial
 from typing import Any
 
-from witnessbox.wire.messages import commands, gateway, proof, snapshot, workspace  # noqa: F401  # They define types.
+from witnessbox.wire.messages import (  # noqa: F401  # They define types.
+    commands,
+    fill,
+    gateway,
+    greeting,
+    job,
+    proof,
+    results,
+    snapshot,
+    workspace,
+)
 from witnessbox.wire.messages.baseline import BASELINE
 from witnessbox.wire.messages.core import Action, Cause, Failure, Guard, Message, Unknown
 

@@ -14,7 +14,8 @@ from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
 from functools import partial
 
-from witnessbox.wire.messages.core import PROTOCOL_VERSION, Credentials, Failed, Hello, Role, Welcome
+from witnessbox.wire.messages.core import Failed
+from witnessbox.wire.messages.greeting import PROTOCOL_VERSION, Credentials, Hello, Role, Welcome
 from witnessbox.wire.shared.pod_layout import Listener
 from witnessbox.wire.transport.capabilities import own_capabilities, require
 from witnessbox.wire.transport.channel import Channel, M

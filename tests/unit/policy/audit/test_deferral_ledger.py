@@ -15,8 +15,8 @@ from witnessbox.policy.lifecycle import transitions
 from witnessbox.policy.lifecycle.progress import Progress
 from witnessbox.sandbox.witnesses import junit
 from witnessbox.sandbox.witnesses.output_capture import ReasonBudget
-from witnessbox.wire.messages.core import Ended, Outcome, Planned, WitnessId
 from witnessbox.wire.messages.evidence import Cases
+from witnessbox.wire.messages.results import Ended, Outcome, Planned, WitnessId
 from witnessbox.wire.shared.text_size import stored_size
 
 DAY = timedelta(days=1)

@@ -8,7 +8,8 @@ from witnessbox.api.dod import IsolationProof
 from witnessbox.policy.audit import dod, record
 from witnessbox.policy.lifecycle import transitions
 from witnessbox.policy.lifecycle.progress import Progress
-from witnessbox.wire.messages.core import Cause, Ended, Failure, Outcome, Planned, WitnessId
+from witnessbox.wire.messages.core import Cause, Failure
+from witnessbox.wire.messages.results import Ended, Outcome, Planned, WitnessId
 
 AT = "2030-01-01T00:00:00Z"
 OWN = {"dod": {"phase": "P3", "criterion": "NO_SECRETS", "subject": "3f2a1c9"}}

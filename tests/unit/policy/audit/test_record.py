@@ -12,8 +12,9 @@ from witnessbox.policy.audit import event_budget, record
 from witnessbox.policy.audit.recorded_plan import recorded_plan
 from witnessbox.policy.lifecycle import transitions
 from witnessbox.policy.lifecycle.progress import Progress
-from witnessbox.wire.messages.core import Action, Ended, Outcome, Planned, WitnessId
+from witnessbox.wire.messages.core import Action
 from witnessbox.wire.messages.gateway import Batch, Event
+from witnessbox.wire.messages.results import Ended, Outcome, Planned, WitnessId
 
 AT, GATEWAY = "2030-01-01T00:00:00Z", "gateway/a/1"
 SHA_OF_ABC = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"

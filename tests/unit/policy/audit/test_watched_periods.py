@@ -7,9 +7,10 @@ from witnessbox.policy.audit import record, watched_periods
 from witnessbox.policy.errors import TerminalError
 from witnessbox.policy.lifecycle import transitions
 from witnessbox.policy.lifecycle.progress import Progress
-from witnessbox.wire.messages.core import Action, Cause, Ended, Failure, Outcome, Planned, WitnessId
+from witnessbox.wire.messages.core import Action, Cause, Failure
 from witnessbox.wire.messages.gateway import Batch, Event
 from witnessbox.wire.messages.proof import Period, WatchReport
+from witnessbox.wire.messages.results import Ended, Outcome, Planned, WitnessId
 
 
 def report(*periods, lost_at=None):

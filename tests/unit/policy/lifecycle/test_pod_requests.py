@@ -5,7 +5,9 @@ from witnessbox.api.witness_run import WitnessResult
 from witnessbox.policy.lifecycle import pod_requests
 from witnessbox.policy.lifecycle.workload import workload_of
 from witnessbox.policy.planning.live_limits import live_limits_of
-from witnessbox.wire.messages.core import CapsuleQuery, Clone, Fill, Proxy, Rule, Source, Start, Witness
+from witnessbox.wire.messages.core import Proxy, Rule
+from witnessbox.wire.messages.fill import Clone, Fill, Source
+from witnessbox.wire.messages.job import CapsuleQuery, Start, Witness
 from witnessbox.wire.messages.proof import Confine
 
 PROXY = Proxy("http://proxy", "bundle")

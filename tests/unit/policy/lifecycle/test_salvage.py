@@ -7,7 +7,8 @@ from witnessbox.api.reasons import Reason
 from witnessbox.policy.errors import TerminalError
 from witnessbox.policy.lifecycle import transitions
 from witnessbox.policy.lifecycle.progress import Progress
-from witnessbox.wire.messages.core import Cause, Ended, Failure, Outcome, Planned, WitnessId
+from witnessbox.wire.messages.core import Cause, Failure
+from witnessbox.wire.messages.results import Ended, Outcome, Planned, WitnessId
 
 PLANNED = Planned([], [WitnessId("a", None), WitnessId("b", None)], setup=[WitnessId("setup[0]", None)])
 SET_UP, PASSED = Outcome(0, 0, stdout="set up"), Outcome(1, 0, stdout="passed")

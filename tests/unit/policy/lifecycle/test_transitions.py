@@ -8,8 +8,9 @@ from witnessbox.policy.errors import Requeue, TerminalError
 from witnessbox.policy.lifecycle import transitions
 from witnessbox.policy.lifecycle.progress import Progress
 from witnessbox.policy.planning.plan import Plan
-from witnessbox.wire.messages.core import Cause, Ended, Failure, Guard, Outcome, Planned, WitnessId
+from witnessbox.wire.messages.core import Cause, Failure, Guard
 from witnessbox.wire.messages.proof import Observation
+from witnessbox.wire.messages.results import Ended, Outcome, Planned, WitnessId
 
 LATER = NOW + timedelta(minutes=1)
 PLANNED = Planned(["c"], [WitnessId("a", "c"), WitnessId("b", None)])

@@ -3,8 +3,9 @@ import pytest
 from witnessbox.api.witness_run import WitnessResult
 from witnessbox.policy.lifecycle.verdicts import judge, run_verdict, summary
 from witnessbox.sandbox.witnesses.declared_result import DeclarationReader
-from witnessbox.wire.messages.core import Cause, Failure, Outcome, WitnessId
+from witnessbox.wire.messages.core import Cause, Failure
 from witnessbox.wire.messages.evidence import Cases
+from witnessbox.wire.messages.results import Outcome, WitnessId
 
 WITNESS = WitnessId("check", "capsule")
 

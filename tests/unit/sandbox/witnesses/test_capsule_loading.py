@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from unit.support.files import write
 from witnessbox.sandbox.witnesses import capsule_file
 from witnessbox.sandbox.witnesses.capsule_loader import load
-from witnessbox.wire.messages.core import CapsuleQuery, Failed, Witness
+from witnessbox.wire.messages.core import Failed
+from witnessbox.wire.messages.job import CapsuleQuery, Witness
 from witnessbox.wire.transport.codec import decode, encode
 
 SIMPLE = "id: c\nwitnesses:\n  - name: café\n    language: python\n    code: |\n      print(1)\n"

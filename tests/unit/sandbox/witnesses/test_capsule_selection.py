@@ -4,7 +4,8 @@ import pytest
 
 from unit.support.files import write
 from witnessbox.sandbox.witnesses.capsule_loader import load
-from witnessbox.wire.messages.core import CapsuleQuery, Failed
+from witnessbox.wire.messages.core import Failed
+from witnessbox.wire.messages.job import CapsuleQuery
 
 FILES = {
     "capsules/b.YML": "{id: b, witnesses: [{name: one}, {name: two}]}",

@@ -8,7 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from witnessbox.sandbox.witnesses.log_spool import LogSpool
-from witnessbox.wire.messages.core import Failed, ReadLog, WitnessId
+from witnessbox.wire.messages.core import Failed
+from witnessbox.wire.messages.job import ReadLog
+from witnessbox.wire.messages.results import WitnessId
 from witnessbox.wire.shared.log_format import TAIL_BYTES, FrameKind, FrameReader, frame
 
 

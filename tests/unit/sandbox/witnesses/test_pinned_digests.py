@@ -7,7 +7,7 @@ import pytest
 
 from witnessbox.sandbox.witnesses.command import digest_of
 from witnessbox.sandbox.workspace.writer import WorkspaceWriter
-from witnessbox.wire.messages.core import Witness
+from witnessbox.wire.messages.job import Witness
 
 WITNESS = Witness("a", "c", language="python", code="print(1)", args=["-v"], env={"B": "2", "A": "1"})
 WITNESS_DIGEST = "3b6d3bc4fc9d08c472284b83af5b777ea3ae2c82749e48635c4f53d629598f27"

@@ -6,7 +6,8 @@ from unit.support.factories import plan_of, witness_run
 from witnessbox.policy.lifecycle import pod_requests
 from witnessbox.sandbox.witnesses.command import digest_of
 from witnessbox.sandbox.witnesses.requirements import deferral
-from witnessbox.wire.messages.core import Proxy, Witness
+from witnessbox.wire.messages.core import Proxy
+from witnessbox.wire.messages.job import Witness
 
 EGRESS = [{"host": "*.example.org"}, {"host": "bücher.example", "ports": [8443]}, {"host": "2001:db8::1"}]
 CLASS = {"limits": {"egress": EGRESS}, "extendedResources": {"a.example/gpu": 1, "a.example/tpu": 0}}

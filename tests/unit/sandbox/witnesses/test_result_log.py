@@ -3,7 +3,8 @@
 import asyncio
 
 from witnessbox.sandbox.witnesses.result_log import ResultLog
-from witnessbox.wire.messages.core import Ended, Follow, Outcome, Unfinished
+from witnessbox.wire.messages.job import Follow
+from witnessbox.wire.messages.results import Ended, Outcome, Unfinished
 from witnessbox.wire.transport.codec import decode
 
 

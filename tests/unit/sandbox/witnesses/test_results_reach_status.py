@@ -13,7 +13,8 @@ from witnessbox.policy.lifecycle import verdicts
 from witnessbox.sandbox.witnesses import junit
 from witnessbox.sandbox.witnesses.declared_result import DeclarationReader, deferral_in
 from witnessbox.sandbox.witnesses.output_capture import OutputCapture
-from witnessbox.wire.messages.core import Failed, Outcome, WitnessId
+from witnessbox.wire.messages.core import Failed
+from witnessbox.wire.messages.results import Outcome, WitnessId
 from witnessbox.wire.transport.codec import decode, encode
 
 TAGS = st.sampled_from(["testsuite", "testcase", "failure", "error", "skipped", "system-out"])

@@ -7,7 +7,8 @@ import pytest
 
 from unit.support.change_rig import plant, staged, tree_of
 from witnessbox.sandbox.workspace import change_requests
-from witnessbox.wire.messages.core import Cause, Failed, Source
+from witnessbox.wire.messages.core import Cause, Failed
+from witnessbox.wire.messages.fill import Source
 from witnessbox.wire.messages.workspace import Applied, Apply, Freeze, Reset
 
 

@@ -8,7 +8,8 @@ from unit.support.change_rig import Script, git, patch_between, plant, refused, 
 from unit.support.git_remote import remote_fixture  # noqa: F401
 from witnessbox.changes import patch
 from witnessbox.sandbox.workspace.check_tree import check_out
-from witnessbox.wire.messages.core import Cause, Clone, Proxy, Trusted
+from witnessbox.wire.messages.core import Cause, Proxy
+from witnessbox.wire.messages.fill import Clone, Trusted
 
 BASE = {"app": b"old\n", "ci/run": Script(b"$Id$\n"), "ci/data/a": b"a\n"}
 TRUSTED = {name: content for name, content in BASE.items() if name != "app"}

@@ -10,7 +10,8 @@ from witnessbox.changes import patch
 from witnessbox.changes.ignore import IgnoreRules
 from witnessbox.sandbox.workspace import checkout
 from witnessbox.sandbox.workspace.git_head import move_head
-from witnessbox.wire.messages.core import Clone, Failed, Proxy
+from witnessbox.wire.messages.core import Failed, Proxy
+from witnessbox.wire.messages.fill import Clone
 
 NEW = patch.FileChange("new", "create", None, patch.FILE, None, patch.blob_id(b""))
 
