@@ -19,10 +19,11 @@ _ROUNDS_AT_ONCE = 3
 
 def starts(person, rounds):
     tenant = person.tenant
-    with Pool.open(tenant) as pool:
+    with Pool.open(tenant) as pool, _without_helper(tenant) as plain:
         targets = {
             "Cold run": (partial(workloads.runs, tenant), 0.40),
             "Cold run with an upload": (partial(workloads.uploaded_run, person), 0.55),
+            "Cold run without the helper": (partial(workloads.cold_runs_in, plain), None),
             "Warm run": (partial(workloads.runs, tenant, pool), 0.035),
             "Warm Sandbox, to first output": (partial(workloads.first_output, person, pool), 0.025),
             "`witnessbox run`, warm": (partial(workloads.command_line, person, pool), 0.22),
@@ -40,11 +41,16 @@ def starts(person, rounds):
 
 
 def burst(person, rounds):
-    pairs = [
-        (workloads.runs(person.tenant, count=AT_ONCE), workloads.jobs(person.tenant, AT_ONCE))
-        for _ in range(min(rounds, _ROUNDS_AT_ONCE))
+    tenant, usual, plainer, jobs = person.tenant, [], [], []
+    with _without_helper(tenant) as plain:
+        for _ in range(min(rounds, _ROUNDS_AT_ONCE)):
+            usual.append(workloads.runs(tenant, count=AT_ONCE))
+            jobs.append(workloads.jobs(tenant, AT_ONCE))
+            plainer.append(workloads.cold_runs_in(plain, AT_ONCE))
+    return [
+        Figure(f"{AT_ONCE} cold runs at once", "s", usual, jobs, at_most=1.2),
+        Figure("The same without the helper", "s", plainer, jobs),
     ]
-    return [Figure(f"{AT_ONCE} cold runs at once", "s", *map(list, zip(*pairs, strict=True)), at_most=1.2)]
 
 
 def help_and_completion(_person, rounds):
@@ -58,6 +64,11 @@ def help_and_completion(_person, rounds):
         Figure("`witnessbox run --help`", "ms", median_ms("run", "--help"), at_most=200),
         Figure("Completing a command's name", "ms", median_ms(**completing), at_most=200),
     ]
+
+
+def _without_helper(tenant):
+    """A class whose pods have no helper to give the uid its name and its folders."""
+    return Pool.open(tenant, size=0, subPathMounts=False)
 
 
 def _pauses(rounds):

@@ -25,6 +25,14 @@ def runs(tenant, pool=None, count=1, witnesses=None):
     return seconds
 
 
+def cold_runs_in(sandbox_class, count=1):
+    spec = {"witnesses": [{"name": "trivial", "command": TRIVIAL}], "sandbox": sandbox_class.sandbox()}
+    seconds, ended = _time_until(sandbox_class.tenant, "WitnessRun", spec, count, has_verdict)
+    for run in ended:
+        check(run, "Cold")
+    return seconds
+
+
 def uploaded_run(person, folder=EXAMPLES, pool=None):
     name, fields = f"bench-{secrets.token_hex(4)}", {"sandbox_class_name": pool.name} if pool else {}
 
