@@ -124,8 +124,8 @@ class Connection:
     def _gateway(self) -> aiohttp.ClientSession:
         if self._direct is None:
             # The command line leaves aiohttp's own context without certificates.
-            tls = ssl.create_default_context() if self.gateway_url.lower().startswith("https") else True
-            self._direct = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0, ssl=tls))
+            connector = aiohttp.TCPConnector(limit=0, ssl=ssl.create_default_context())
+            self._direct = aiohttp.ClientSession(connector=connector)
         return self._direct
 
 

@@ -82,8 +82,7 @@ class ProxyConnection:
         elif self._forwarder:
             is_listed = is_listed and not self._must_inspect()
         if not (is_listed and self._context.router.permits(addresses, self._entry.private_ranges)):
-            # A client that has its answer and has left lost nothing, even if the server is slow to close its side.
-            is_in_use = not self._client.ended.is_set()
+            is_in_use = not self._client.has_left  # A server can be slow to close its side after the client has.
             self.close()
             if self._forwarder and is_in_use:  # Without a forwarder, `close` has recorded the request's refusal.
                 self._record(Decision.REVOKED)

@@ -27,6 +27,7 @@ class Stream(asyncio.Protocol):
         self.count_written: Callable[[int], None] = lambda _: None
         self.ended = asyncio.Event()  # Nothing more will arrive.
         self.on_ended: Callable[[], None] | None = None
+        self.has_left = False  # It has ended, and has been sent nothing since.
         self.was_cut = False  # It ended in an error, so what has arrived may not be all that was sent.
         self.closed = asyncio.Event()
         self._on_connected = on_connected
@@ -68,6 +69,7 @@ class Stream(asyncio.Protocol):
         if tls := self._tls:  # Only the peer's alert shows that nobody in between has ended the connection.
             self.was_cut = not tls.has_ended or tls.error is not None
         self.ended.set()
+        self.has_left = True
         self._readable.set()
         if self._sink:
             self._sink.write_eof()
@@ -76,6 +78,7 @@ class Stream(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.was_cut |= not self.ended.is_set()
+        self.has_left = True
         for event in (self.ended, self.closed, self._readable, self._writable):
             event.set()
         if self._sink:
@@ -200,6 +203,7 @@ class Stream(asyncio.Protocol):
 
     def _send(self, data: bytes) -> None:
         if data and not (self._wrote_eof or self._transport.is_closing()):
+            self.has_left = False
             self.count_written(len(data))
             self._transport.write(data)
 

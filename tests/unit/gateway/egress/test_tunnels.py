@@ -82,13 +82,17 @@ def test_narrowing_closes_only_the_tunnels_that_it_forbids(rig):
     assert kept[1].recv(1) == b"b"
 
 
-def test_a_tunnel_that_its_client_has_left_is_closed_and_does_not_count_as_blocked(rig):
+@pytest.mark.parametrize("is_receiving", [False, True])
+def test_a_tunnel_that_its_client_has_ended_counts_as_revoked_only_if_it_still_receives(rig, is_receiving):
     client, server = rig.tunnel(body=b"a")
     client.shutdown(socket.SHUT_WR)
     assert read_all(server) == b"a"
+    if is_receiving:
+        server.sendall(b"b")
+        assert client.recv(1) == b"b"
     rig.grant()
     assert read_all(client) == b""
-    assert rig.reasons() == ["ALLOWED RuleMatched"]
+    assert rig.reasons() == ["ALLOWED RuleMatched", *["BLOCKED Revoked"] * is_receiving]
 
 
 @pytest.mark.parametrize("ending", [lambda rig: rig.grant(), lambda rig: rig.call(Collect("a", {}, seal=True))])
