@@ -22,7 +22,11 @@ def released_parts():
 
     spawner, control = children.Children(), reins.Reins()
     starter = launcher.Launcher(
-        *job_and_limits(messages, messages.Confine, control), spawner, audit.Outbox("test"), control, False
+        *job_and_limits(messages, messages.Proxy, messages.Confine, control),
+        spawner,
+        audit.Outbox("test"),
+        control,
+        False,
     )
     routes = dict.fromkeys(messages.Role, commands.Commands(starter, once.Once(1000)).handlers())
     keeper = handshake.Doorkeeper(POD_UID, handshake.fingerprint(KEY), KEY)
@@ -37,7 +41,7 @@ def current_parts():
     from witnessbox.sandbox.process.pause import Activity
     from witnessbox.sandbox.process.run_control import RunControl
     from witnessbox.sandbox.process.spawner import Spawner
-    from witnessbox.wire.messages import core, proof
+    from witnessbox.wire.messages import core, job, proof
     from witnessbox.wire.messages.greeting import Role
     from witnessbox.wire.shared.event_buffer import EventBuffer
     from witnessbox.wire.transport.channel import Channel
@@ -45,7 +49,8 @@ def current_parts():
 
     server.HEARTBEAT_SECONDS = float(sys.argv[2])
     spawner, control = Spawner(), RunControl()
-    launcher = Launcher(*job_and_limits(core, proof.Confine, control), spawner, EventBuffer("test"), control, False)
+    start, limits = job_and_limits(job, core.Proxy, proof.Confine, control)
+    launcher = Launcher(start, limits, spawner, EventBuffer("test"), control, False)
     no_limits = AsyncMock(**{"blame.return_value": None})
     routes = dict.fromkeys(Role, CommandTable(launcher, RequestLog(), no_limits, Activity()).handlers())
 
@@ -56,9 +61,9 @@ def current_parts():
     return spawner, converse
 
 
-def job_and_limits(messages, limits, control):
+def job_and_limits(messages, proxy, limits, control):
     control.allow(messages.Allow(0, None))
-    job = messages.Start(False, os.getcwd(), messages.Proxy("http://127.0.0.1:1"), {}, {}, [])
+    job = messages.Start(False, os.getcwd(), proxy("http://127.0.0.1:1"), {}, {}, [])
     most_processes = resource.getrlimit(resource.RLIMIT_NPROC)[1]
     return job, limits(os.getuid(), most_processes if most_processes > 0 else 2**15, 2**20, 2**20, [])
 
