@@ -23,7 +23,7 @@ def starts(person, rounds):
         targets = {
             "Cold run": (partial(workloads.runs, tenant), 0.40),
             "Cold run with an upload": (partial(workloads.uploaded_run, person), 0.55),
-            "Cold run without the helper": (partial(workloads.cold_runs_in, plain), None),
+            "Cold run without the helper": (partial(workloads.runs, tenant, plain), None),
             "Warm run": (partial(workloads.runs, tenant, pool), 0.035),
             "Warm Sandbox, to first output": (partial(workloads.first_output, person, pool), 0.025),
             "`witnessbox run`, warm": (partial(workloads.command_line, person, pool), 0.22),
@@ -46,7 +46,7 @@ def burst(person, rounds):
         for _ in range(min(rounds, _ROUNDS_AT_ONCE)):
             usual.append(workloads.runs(tenant, count=AT_ONCE))
             jobs.append(workloads.jobs(tenant, AT_ONCE))
-            plainer.append(workloads.cold_runs_in(plain, AT_ONCE))
+            plainer.append(workloads.runs(tenant, plain, AT_ONCE))
     return [
         Figure(f"{AT_ONCE} cold runs at once", "s", usual, jobs, at_most=1.2),
         Figure("The same without the helper", "s", plainer, jobs),

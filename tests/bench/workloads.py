@@ -21,15 +21,7 @@ def runs(tenant, pool=None, count=1, witnesses=None):
     spec |= {"sandbox": pool.sandbox()} if pool else {}
     seconds, ended = _time_until(tenant, "WitnessRun", spec, count, has_verdict)
     for run in ended:
-        check(run, "Warm" if pool else "Cold")
-    return seconds
-
-
-def cold_runs_in(sandbox_class, count=1):
-    spec = {"witnesses": [{"name": "trivial", "command": TRIVIAL}], "sandbox": sandbox_class.sandbox()}
-    seconds, ended = _time_until(sandbox_class.tenant, "WitnessRun", spec, count, has_verdict)
-    for run in ended:
-        check(run, "Cold")
+        check(run, "Warm" if pool and pool.size else "Cold")
     return seconds
 
 
