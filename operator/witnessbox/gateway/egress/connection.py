@@ -82,7 +82,7 @@ class ProxyConnection:
         elif self._forwarder:
             is_listed = is_listed and not self._must_inspect()
         if not (is_listed and self._context.router.permits(addresses, self._entry.private_ranges)):
-            is_in_use = not self._client.has_left  # A server can be slow to close its side after the client has.
+            is_in_use = self._is_in_use()
             self.close()
             if self._forwarder and is_in_use:  # Without a forwarder, `close` has recorded the request's refusal.
                 self._record(Decision.REVOKED)
@@ -100,6 +100,10 @@ class ProxyConnection:
     def evict(self) -> None:
         self._decide(Decision.GATEWAY_BUSY)
         self.close()
+
+    def _is_in_use(self) -> bool:
+        """Whether a reset would cut something short. A server can be slow to close its side after the client has."""
+        return not self._client.has_left or any(each.has_unsent_data for each in (self._client, self._server) if each)
 
     async def _run(self) -> None:
         try:

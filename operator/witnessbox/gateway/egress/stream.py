@@ -96,6 +96,11 @@ class Stream(asyncio.Protocol):
         if self._source:
             self._source._resume()
 
+    @property
+    def has_unsent_data(self) -> bool:
+        """Whether a reset would drop data. The kernel's count includes an end of file, so a little does not count."""
+        return not self.closed.is_set() and self._unsent_bytes() > sockets.MAX_UNSENT_AT_CLOSE
+
     def limit_buffers(self, *, send: int, receive: int) -> None:
         if not self._transport.is_closing():
             sockets.limit_buffers(self._transport.get_extra_info("socket"), send=send, receive=receive)
@@ -187,7 +192,7 @@ class Stream(asyncio.Protocol):
         if self._transport.is_closing():
             return
         self._end_tls()
-        if self._transport.can_write_eof() and self._unsent_bytes() > sockets.MAX_UNSENT_AT_CLOSE:
+        if self._transport.can_write_eof() and self.has_unsent_data:
             self.write_eof()
             self.discard()
             asyncio.get_running_loop().call_later(sockets.POLL_SECONDS, self.close)

@@ -95,6 +95,26 @@ def test_a_tunnel_that_its_client_has_ended_counts_as_revoked_only_if_it_still_r
     assert rig.reasons() == ["ALLOWED RuleMatched", *["BLOCKED Revoked"] * is_receiving]
 
 
+@pytest.mark.parametrize("is_upload", [False, True])
+def test_a_tunnel_that_its_client_has_ended_counts_as_revoked_if_bytes_on_their_way_are_lost(rig, is_upload):
+    client, server = rig.tunnel(body=b"a")
+    assert server.recv(1) == b"a"
+    writer, reader = (client, server) if is_upload else (server, client)
+    (connection,) = rig.registry.find("a").connections
+    sink, sent = connection._server if is_upload else connection._client, 0
+    reader.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2**12)
+    while rig.in_loop(sink._unsent_bytes) < 2**17:  # The reader takes nothing, so the proxy comes to hold the rest.
+        counted = []
+        sink.count_written = counted.append
+        sent += writer.send(bytes(2**12))
+        until(counted.copy)
+    client.shutdown(socket.SHUT_WR)
+    until(connection._client.ended.is_set)
+    rig.grant()
+    assert len(read_all(reader)) < sent
+    assert rig.reasons() == ["ALLOWED RuleMatched", "BLOCKED Revoked"]
+
+
 @pytest.mark.parametrize("ending", [lambda rig: rig.grant(), lambda rig: rig.call(Collect("a", {}, seal=True))])
 def test_a_pending_dial_is_revoked(rig, ending):
     stuck = threading.Event()
