@@ -227,8 +227,9 @@ class Stream(asyncio.Protocol):
         await self._readable.wait()
 
     def _unsent_bytes(self) -> int:
-        in_kernel = sockets.queued_to_send(self._transport.get_extra_info("socket"))
-        return self._transport.get_write_buffer_size() + in_kernel
+        if not (connection := self._transport.get_extra_info("socket")):
+            return 0  # A TLS transport loses its socket a moment before it reports that it has closed.
+        return self._transport.get_write_buffer_size() + sockets.queued_to_send(connection)
 
     def _pause(self) -> None:
         if not self._transport.is_closing():

@@ -1,10 +1,11 @@
+import asyncio
 import socket
 import ssl
 from contextlib import contextmanager
 
 import pytest
 
-from unit.support.gateway_rig import BAD, GOOD, HOST, TIMEOUT, certificate, read_all, read_head, running, status
+from unit.support.gateway_rig import BAD, GOOD, HOST, TIMEOUT, certificate, read_all, read_head, running, status, until
 
 LOGIN = b"Proxy-Authorization: Basic bWU6cHc=\r\n"
 
@@ -83,3 +84,27 @@ def test_an_https_upstream_is_trusted_through_the_bundle(tmp_path, is_trusted):
             upstream.sendall(b"bye")
             upstream.unwrap()
         assert read_all(client).endswith(b"\r\n\r\nbye")
+
+
+def test_a_change_of_the_rules_can_come_at_any_moment_while_an_https_upstream_closes(tmp_path):
+    files = certificate(tmp_path, f"IP:{GOOD}")
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(*files)
+    with behind_upstream("https", ca_file=files[0]) as (rig, accept):
+        client = rig.send(f"CONNECT {HOST}:{rig.port}", body=b"hello")
+        with context.wrap_socket(accept(), server_side=True) as upstream:
+            read_head(upstream)
+            upstream.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+            assert upstream.recv(5) == b"hello"
+            (connection,), answers = rig.registry.find("a").connections, []
+
+            def ask_in_each_turn_of_the_loop():
+                answers.append(connection._server.has_unsent_data)
+                if not connection._server.closed.is_set():
+                    asyncio.get_running_loop().call_soon(ask_in_each_turn_of_the_loop)
+
+            rig.in_loop(ask_in_each_turn_of_the_loop)
+            client.shutdown(socket.SHUT_WR)
+            upstream.unwrap()
+        until(connection._server.closed.is_set)
+        assert (rig.errors, any(answers)) == ([], False)
