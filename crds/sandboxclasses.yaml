@@ -1048,14 +1048,14 @@ spec:
                       maxLength: 32
                       pattern: ^([0-9]{1,9}(\.[0-9]{1,3})?(ms|s|m|h|d))+$
                       type: string
-                      description: 'How long the pool stays grown after the demand has fallen. Default: 5m. Allowed: a duration
-                        in ms, s, m, h or d, such as 90s or 1h30m.'
+                      description: 'How long the pool stays grown after the demand has fallen. Anything under 10s counts as
+                        10s. Default: 5m. Allowed: a duration in ms, s, m, h or d, such as 90s or 1h30m.'
                     maxAge:
                       maxLength: 32
                       pattern: ^([0-9]{1,9}(\.[0-9]{1,3})?(ms|s|m|h|d))+$
                       type: string
-                      description: 'A waiting pod is replaced before it is this old. Anything under 30s counts as 30s. Default:
-                        24h. Allowed: a duration in ms, s, m, h or d, such as 90s or 1h30m.'
+                      description: 'A pod of this age is never handed out, and is replaced. Anything under 30s counts as 30s.
+                        Default: 24h. Allowed: a duration in ms, s, m, h or d, such as 90s or 1h30m.'
                     image:
                       maxLength: 512
                       pattern: ^[A-Za-z0-9][-A-Za-z0-9._:/@+]*$

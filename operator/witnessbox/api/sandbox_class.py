@@ -174,9 +174,9 @@ class WarmPool(Model):
     max_size: Annotated[int, Field(ge=0, le=1000), ROUNDED] | None = None
     """The pool grows with demand, up to this many waiting pods. Default: it stays at its size."""
     scale_down_after: Duration | None = None
-    """How long the pool stays grown after the demand has fallen. Default: 5m."""
+    """How long the pool stays grown after the demand has fallen. Anything under 10s counts as 10s. Default: 5m."""
     max_age: Duration | None = None
-    """A waiting pod is replaced before it is this old. Anything under 30s counts as 30s. Default: 24h."""
+    """A pod of this age is never handed out, and is replaced. Anything under 30s counts as 30s. Default: 24h."""
     image: Image | None = None
     """The image of the sandboxes that this pool serves. The class's limits must allow it. Default: that of
     `defaults`."""

@@ -7,18 +7,17 @@ until hardly any run ends.
 from collections.abc import Callable, Collection
 from typing import Any
 
+from witnessbox.policy.lifecycle.pod_status import is_held_up
+
 STARTS_PER_CORE = 4
 FEWEST_STARTS = 8
 COUNTED_SECONDS = 20  # A pod that takes longer waits for something else, such as an image or a volume.
 
 
 def is_starting(pod: dict[str, Any]) -> bool:
-    """False for a pod that no node has room for, so that an autoscaler gets to see all of the demand."""
-    status = pod.get("status", {})
-    is_unplaced = any(
-        each["type"] == "PodScheduled" and each["status"] == "False" for each in status.get("conditions", ())
-    )
-    return status.get("phase") == "Pending" and not (is_unplaced or pod["metadata"].get("deletionTimestamp"))
+    """False for a pod that is held up. It costs its node nothing, and an autoscaler must see all of the demand."""
+    is_pending = pod.get("status", {}).get("phase") == "Pending"
+    return is_pending and not (is_held_up(pod) or pod["metadata"].get("deletionTimestamp"))
 
 
 def has_room(nodes: Collection[str], cores_of: Callable[[str], float]) -> bool:

@@ -14,6 +14,7 @@ from witnessbox.checkup.doctor.probe import TrialRun, further_image
 from witnessbox.checkup.doctor.probe_checks import guard_remedy, judge_failure, judge_watch
 from witnessbox.checkup.doctor.tenancy import judge_disk, judge_rights
 from witnessbox.client.errors import ClusterError
+from witnessbox.policy.planning.pool_size import Sizing
 from witnessbox.policy.remedies import with_remedy
 
 NO_SECCOMP = "privileges (no seccomp profile is in force)"
@@ -181,9 +182,10 @@ def status_with(**conditions):
 )
 def test_a_sick_node_shows_in_its_warm_pod_or_in_the_node(ready, containers_ready, gates, node_ready, state, ending):
     status = status_with(Ready=ready, ContainersReady=containers_ready)
-    pods = [{"spec": {"nodeName": "b", "readinessGates": gates}, "status": status}, {"spec": {}}]
+    placed = {"containers": [], "nodeName": "b", "readinessGates": gates}
+    pods = [{"spec": placed, "status": status}, {"spec": {"containers": []}}]
     nodes = node_ready and [{"metadata": {"name": "b"}, "status": status_with(Ready=node_ready)}]
 
-    finding = judge_warm_pods(pods, 2, nodes)
+    finding = judge_warm_pods(pods, Sizing(2, 2, 300, 3600), nodes)
 
     assert (finding.state, finding.observed.endswith(ending)) == (state, True), finding

@@ -14,12 +14,13 @@ UNSCHEDULABLE = [{"type": "PodScheduled", "status": "False"}]
 versions = itertools.count(1)
 
 
-def pod(name, phase="Pending", conditions=(), node="small", **metadata):
+def pod(name, phase="Pending", conditions=(), node="small", waiting="ContainerCreating", **metadata):
     identity = {"namespace": "team", "name": name, "uid": name, "resourceVersion": str(next(versions))}
+    containers = [{"name": "sandbox", "state": {"waiting": {"reason": waiting}}}]
     return {
         "metadata": {**identity, "labels": {"witnessbox.dev/sandbox": name}, **metadata},
         "spec": {"nodeName": node} if node else {},
-        "status": {"phase": phase, "conditions": conditions},
+        "status": {"phase": phase, "conditions": conditions, "containerStatuses": containers},
     }
 
 
@@ -41,7 +42,14 @@ def test_the_limit(nodes, has_room):
 
 @pytest.mark.parametrize(
     "change",
-    [{"phase": "Running"}, {"phase": "Failed"}, {"conditions": UNSCHEDULABLE}, {"deletionTimestamp": "now"}],
+    [
+        {"phase": "Running"},
+        {"phase": "Failed"},
+        {"conditions": UNSCHEDULABLE},
+        {"waiting": "ImagePullBackOff"},
+        {"waiting": "CreateContainerConfigError"},
+        {"deletionTimestamp": "now"},
+    ],
 )
 def test_a_pod_that_is_no_longer_starting_makes_room(change):
     async def check():

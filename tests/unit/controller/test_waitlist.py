@@ -149,3 +149,19 @@ def test_a_line_for_quota_keeps_its_cause_under_the_start_limit(rig):
 
     assert (rig.woken, rig.waitlist.is_busy("team")) == ([], True)
     assert rig.waitlist.cause_to_wait(ref("a"), "1").reason is Reason.QUOTA_EXCEEDED
+
+
+def test_pools_keep_their_pods_once_the_quota_has_room_and_only_the_start_limit_holds(rig):
+    rig.arrive("a", cpu=1)
+    rig.set_room_to_start(False)
+    assert rig.waitlist.lacks_room("team")
+
+    rig.set_used(0)
+    assert (rig.waitlist.needs_room("team"), rig.waitlist.lacks_room("team")) == (True, False)
+
+
+@pytest.mark.parametrize("cause", [QuotaWait.exceeded("unreadable"), Requeue(Reason.QUOTA_EXCEEDED, "No user id.")])
+def test_pools_give_way_if_it_is_not_known_what_the_work_lacks(rig, cause):
+    rig.waitlist.join(ref("a"), "1", cause, rig.cache.quotas.revision("team"))
+    rig.set_used(0)
+    assert rig.waitlist.lacks_room("team")

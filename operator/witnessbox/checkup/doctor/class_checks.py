@@ -4,17 +4,22 @@ import asyncio
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 from ipaddress import ip_address, ip_network
 
 from witnessbox.api import names
+from witnessbox.api.reasons import Reason
 from witnessbox.api.sandbox_class import Limits, SandboxClass, SandboxClassSpec
 from witnessbox.api.status import StartReason
 from witnessbox.checkup.doctor.context import DoctorContext, attempted
-from witnessbox.checkup.doctor.finding import Finding, combined, failed, not_checked, passed
+from witnessbox.checkup.doctor.finding import Finding, combined, failed, failed_as_told, not_checked, passed
 from witnessbox.kube.api import ApiError, Manifest
 from witnessbox.kube.kinds import ENDPOINT_SLICES, NAMESPACES, NODES, PODS, SERVICES, ours
+from witnessbox.policy.lifecycle import pod_status
 from witnessbox.policy.network import egress
 from witnessbox.policy.network.label_selectors import selects
+from witnessbox.policy.planning.pool_size import Sizing
+from witnessbox.policy.planning.warm_pools import ANOTHER_IS_REFUSED
 
 # The addresses that were found, by whose they are. None stands for those that could not be read.
 OwnAddresses = Mapping[str, Sequence[str] | None]
@@ -69,7 +74,7 @@ def judge_private_ranges(ranges: Sequence[str], own: OwnAddresses) -> Finding:
     return passed(f"Its privateRanges cover none of the addresses found for {compared}.{rest}")
 
 
-def judge_warm_pods(pods: Sequence[Manifest], size: int, nodes: Sequence[Manifest] | None) -> Finding:
+def judge_warm_pods(pods: Sequence[Manifest], sizing: Sizing, nodes: Sequence[Manifest] | None) -> Finding:
     """`nodes` are those of the pods, or None if the caller may not read Nodes."""
     sick = {pod["spec"]["nodeName"] for pod in pods if _is_on_silent_node(pod)}
     sick |= {node["metadata"]["name"] for node in nodes or () if _conditions(node).get("Ready") != "True"}
@@ -78,6 +83,11 @@ def judge_warm_pods(pods: Sequence[Manifest], size: int, nodes: Sequence[Manifes
             f"The class has warm pods on nodes that are not Ready: {', '.join(sorted(sick))}.",
             "Have an administrator bring each node back, or switch it off and delete the Node, which removes its pods.",
         )
+    for pod in pods:
+        cause = pod_status.pending_reason(pod, datetime.now(UTC), pull_seconds=0)
+        if cause and cause.reason is Reason.IMAGE_PULL_FAILED:
+            return failed_as_told(cause.message, "Check the image in the class's warmPools.")
+    size = sizing.fewest if sizing.fewest == sizing.most else f"a pool of {sizing.fewest} to {sizing.most}"
     running = sum(pod.get("status", {}).get("phase") == "Running" for pod in pods)
     rest = " Not checked, as only an administrator may read it: what their nodes report." if nodes is None else ""
     return passed(f"Warm pods that run: {running} of {size}, none on a node that is known to be down.{rest}")
@@ -115,12 +125,15 @@ async def _own_addresses(context: DoctorContext) -> OwnAddresses:
 
 async def _warm_pods(context: DoctorContext, spec: SandboxClassSpec) -> Finding:
     api, namespace = context.connection.api, context.connection.namespace
-    if not (size := sum(each.size for each in spec.warm_pools or () if each.namespace == namespace)):
+    entries = [each for each in spec.warm_pools or () if each.namespace == namespace]
+    if not (entries and (sizing := Sizing.of(entries)).most):
         return passed("")
     # No warm pod fits the probe. So the operator calls the pool empty only if it cannot plan the pool's pods at all.
     start = context.probe.status and context.probe.status.start
     if start and start.reason == StartReason.POOL_EMPTY:
         return failed("The class's warm pool makes no pods.", start.message.partition(". ")[2] or start.message)
+    if start and (refusal := start.message.partition(ANOTHER_IS_REFUSED)[2].strip()):
+        return failed("One of the class's warm pools makes no pods.", refusal)
     selector = {"labelSelector": f"{names.SANDBOX_LABEL}={names.NOT_ADOPTED}"}
     listed = (await api.get(PODS.path(namespace), selector))["items"]
     pods = [pod for pod in listed if _is_of_class(pod, context.class_name)]
@@ -128,7 +141,7 @@ async def _warm_pods(context: DoctorContext, spec: SandboxClassSpec) -> Finding:
     with suppress(ApiError):
         node_names = {pod["spec"]["nodeName"] for pod in pods if "nodeName" in pod["spec"]}
         nodes = [node for name in node_names if (node := await api.find(NODES.path(name=name)))]
-    return judge_warm_pods(pods, size, nodes)
+    return judge_warm_pods(pods, sizing, nodes)
 
 
 def _is_of_class(pod: Manifest, class_name: str) -> bool:

@@ -74,8 +74,12 @@ class Waitlist:
 
     def needs_room(self, namespace: str) -> bool:
         """Tells whether something waits that could start if the namespace's warm pods went."""
-        lines = self._lines.get(namespace, {}).values()
-        return any(line.cause.reason is Reason.QUOTA_EXCEEDED and line.demand.could_ever_fit for line in lines)
+        return bool(self._lines_for_room(namespace))
+
+    def lacks_room(self, namespace: str) -> bool:
+        """As `needs_room`, but false once the quota has that room, and the work only waits for its turn to start."""
+        lines = self._lines_for_room(namespace)
+        return not all(line.demand.requested and self._has_quota(namespace, line) for line in lines)
 
     def join(self, ref: ObjectRef, size: str, cause: Requeue, revision: int) -> None:
         """Puts a resource in line, or keeps it there.
@@ -112,9 +116,14 @@ class Waitlist:
         elif was_first and (size == USER_ID or self._has_room(ref.namespace, line)):
             self._wake(line.first)
 
+    def _lines_for_room(self, namespace: str) -> list[_Line]:
+        lines = self._lines.get(namespace, {}).values()
+        return [line for line in lines if line.cause.reason is Reason.QUOTA_EXCEEDED and line.demand.could_ever_fit]
+
     def _has_room(self, namespace: str, line: _Line) -> bool:
-        if not self._starting.has_room(namespace):
-            return False
+        return self._starting.has_room(namespace) and self._has_quota(namespace, line)
+
+    def _has_quota(self, namespace: str, line: _Line) -> bool:
         has_changed = line.cause is _NODES_BUSY or self._quotas.revision(namespace) != line.refused_at
         return has_changed and line.demand.has_room_in(self._quotas.in_namespace(namespace))
 

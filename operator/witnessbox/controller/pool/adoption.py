@@ -8,7 +8,8 @@ from witnessbox.api.status import PodStart
 from witnessbox.builders.warm_pod import adoption_patch, shape_of
 from witnessbox.controller.pod.manager import PodManager
 from witnessbox.controller.pool.pods import WarmPod, WarmPods
-from witnessbox.controller.pool.reconciler import Pool, PoolReconciler
+from witnessbox.controller.pool.pool import Pool
+from witnessbox.controller.pool.reconciler import PoolReconciler
 from witnessbox.controller.runtime.cache import Cache
 from witnessbox.controller.runtime.object_ref import ObjectRef
 from witnessbox.kube.api import Api, ApiError, Manifest
@@ -43,7 +44,8 @@ class Adoption:
         pool = next((each for each in offered if each.shape == shape), None)
         if pool is None:
             self._pools.wake(ref.namespace)
-            return warm_pools.differs(plan, templates) if templates else warm_pools.empty(offered[0].problem), None
+            refusal = next((each.trouble for each in offered if not each.plan), None)
+            return warm_pools.differs(plan, templates, refusal) if templates else warm_pools.empty(refusal), None
         self._pools.note_demand(ref.namespace, pool)
         try:
             pod = await self._first_ready(pool, ref, plan)
@@ -51,7 +53,7 @@ class Adoption:
             if error.status not in _REFUSED:
                 raise
             return warm_pools.empty(f"The cluster refused the adoption: {error!s:.500}"), None
-        return warm_pools.adopted() if pod else warm_pools.empty(pool.trouble), pod
+        return warm_pools.adopted() if pod else warm_pools.empty(pool.trouble or pool.held_back), pod
 
     async def _adopted_earlier(self, ref: ObjectRef, plan: Plan) -> WarmPod | None:
         """A pod is adopted before status names it, and that later write can fail."""
@@ -67,7 +69,7 @@ class Adoption:
         silent_pods = 0
         for pod in pool.pods:
             seen = None
-            while pod.is_ready and pod.manifest is not seen:  # After a conflict, once more with the newer version.
+            while pool.offers(pod) and pod.manifest is not seen:  # After a conflict, once more with the newer version.
                 seen, pod.is_reserved, is_adopted = pod.manifest, True, False
                 self._pools.delay_refill(ref.namespace)
                 try:

@@ -3,9 +3,8 @@
 import logging
 import secrets
 import time
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.metrics_core import Metric
@@ -24,6 +23,7 @@ from witnessbox.controller.cluster.planner import UserIds
 from witnessbox.controller.cluster.waitlist import Waitlist
 from witnessbox.controller.pod.manager import PodManager
 from witnessbox.controller.pool.pods import Blueprint, WarmPod, WarmPods
+from witnessbox.controller.pool.pool import Pool, pod_to_give_up, refill_order
 from witnessbox.controller.runtime.cache import Cache
 from witnessbox.controller.runtime.workqueue import WorkQueue
 from witnessbox.controller.settings import Settings
@@ -35,51 +35,16 @@ from witnessbox.policy.lifecycle import pod_status
 from witnessbox.policy.lifecycle.quota import QuotaWait
 from witnessbox.policy.planning import warm_pools
 from witnessbox.policy.planning.limit_ranges import tightest_bounds
-from witnessbox.policy.planning.plan import Plan
-from witnessbox.policy.planning.pool_size import Demand, Sizing
-from witnessbox.serving.keys import Keyring, Keys
+from witnessbox.serving.keys import Keyring
 
 log = logging.getLogger(__name__)
 
-_RESYNC_SECONDS = 60
 _NAMESPACE_RETRY_SECONDS = 5
 _REFILL_SECONDS = 0.5  # Starting a pod would slow down the work that has just adopted one.
 _RESTORE_SECONDS = 15  # For the same reason, the refill waits up to this long while a snapshot is restored.
 _POLICY_SECONDS = 0.5  # So that live sandboxes see a broken policy before a pool repairs it.
 _GIVE_WAY_SECONDS = 2  # Long enough for a pod to go, and for work that waits for quota to take its place.
 _REPLACE_SECONDS = 60  # A pod that failed its proof, or went to a bad node, may be followed by another that does.
-
-
-@dataclass
-class Pool:
-    sandbox_class: SandboxClass
-    keys: Keys
-    entries: list[WarmPool] = field(default_factory=list)
-    demand: Demand = field(default_factory=Demand)
-    size: int = 0  # What the demand called for, when the pool was last looked at.
-    plan: Plan | None = None  # None if the class would refuse its own pods.
-    shape: str = ""
-    problem: str | None = None
-    waits_for_quota: bool = False
-    pods: list[WarmPod] = field(default_factory=list)
-
-    @cached_property
-    def sizing(self) -> Sizing:
-        return Sizing.of(self.entries)
-
-    @property
-    def seconds_to_next_look(self) -> float:
-        """Until a pod is too old, or the pool may have to shrink."""
-        ends = [self.sizing.lifetime(pod.name) - pod.age for pod in self.pods if pod.proof]
-        if self.size > self.sizing.fewest:
-            ends.append(self.sizing.scale_down_seconds / 10)
-        return max(min([_RESYNC_SECONDS, self.sizing.age_seconds / 2, *ends]), 1)
-
-    @property
-    def trouble(self) -> str | None:
-        """Why the pool is not full, unless its pods are only starting."""
-        problems = (each.problem for each in self.pods if each.problem and each.problem.reason is not Reason.STARTING)
-        return self.problem or next((each.message for each in problems), None)
 
 
 class PoolReconciler:
@@ -170,7 +135,7 @@ class PoolReconciler:
 
     def _on_quota(self, _old: Manifest | None, quota: Manifest, _is_gone: bool) -> None:
         namespace = quota["metadata"]["namespace"]
-        if any(pool.waits_for_quota for pool in self._pools.get(namespace, ())):
+        if _wait_for_quota(self._pools.get(namespace, ())):
             self.wake(namespace)
 
     def _pause(self, namespace: str, seconds: float) -> None:
@@ -196,8 +161,8 @@ class PoolReconciler:
             self._paused_until.pop(namespace, None)
             return _NAMESPACE_RETRY_SECONDS if entries else None
         if self._waitlist.needs_room(namespace):
-            return await self._give_way(namespace)
-        return min([await self._fill(pool, home) for pool in wanted])
+            return await self._give_way(namespace, wanted)
+        return await self._fill(wanted, home)
 
     def _entries(self, namespace: str) -> list[tuple[SandboxClass, WarmPool]]:
         if self._settings.uninstalling or namespace not in (self._settings.namespaces or [namespace]):
@@ -207,7 +172,7 @@ class PoolReconciler:
         return [(each, pool) for each in classes for pool in each.spec.warm_pools or () if pool.namespace == namespace]
 
     def _plan(self, entries: list[tuple[SandboxClass, WarmPool]], home: Metadata) -> list[Pool]:
-        """Entries of a class that come to the same pod are one pool."""
+        """Entries of a class that come to the same pod, or to the same refusal, are one pool."""
         planned: dict[tuple[str, str], Pool] = {}
         image, bounds = self._settings.runner_image, tightest_bounds(self._cache.limit_ranges.in_namespace(home.name))
         for sandbox_class, entry in entries:
@@ -216,8 +181,8 @@ class PoolReconciler:
                 pool.plan = warm_pools.template(sandbox_class, entry, home, image, pool.keys.id, bounds)
                 pool.shape = shape_of(pool.plan)
             except TerminalError as refusal:
-                pool.problem = refusal.message
-            planned.setdefault((sandbox_class.metadata.name, pool.shape), pool).entries.append(entry)
+                pool.error = refusal.with_traceback(None)
+            planned.setdefault((sandbox_class.metadata.name, pool.trouble or pool.shape), pool).entries.append(entry)
         earlier = {each.shape: each for each in self._pools.get(home.name, ())}
         for pool in planned.values():
             if same := earlier.get(pool.shape):
@@ -245,44 +210,45 @@ class PoolReconciler:
 
     def _is_unusable(self, pod: WarmPod, pool: Pool) -> bool:
         pod.is_tainted |= self._admission.is_out_of_force or self._images.is_outdated(pod.manifest)
-        if pod.is_tainted or (pod.proof and pod_status.termination(pod.manifest)):
-            return True
-        if pod.proof and pod.age >= pool.sizing.lifetime(pod.name):  # One that still pulls its image may go on.
+        if pod.is_tainted or pool.is_too_old(pod) or (pod.proof and pod_status.termination(pod.manifest)):
             return True
         if self._nodes.fault(pod.node):  # It was scheduled there in spite of the fault, or this leader is new.
             return pod.age > _REPLACE_SECONDS
         return isinstance(pod.problem, TerminalError) and time.monotonic() - pod.problem_since > _REPLACE_SECONDS
 
-    async def _give_way(self, namespace: str) -> float | None:
+    async def _give_way(self, namespace: str, pools: list[Pool]) -> float | None:
         """Gives up one pod for work that waits for quota. The pools refill once nothing waits."""
-        waiting = [each for each in self._pods.of(namespace) if each.is_waiting]
-        if not waiting:
+        for pool in pools:
+            pool.held_back = "It gives way to work that waits for the namespace's quota."
+        if (pod := pod_to_give_up(pools)) is None:
             return None
-        self._pause(namespace, _GIVE_WAY_SECONDS)
-        await self._discard(min(waiting, key=lambda each: each.is_ready))
+        if self._waitlist.lacks_room(namespace):
+            self._pause(namespace, _GIVE_WAY_SECONDS)
+            await self._discard(pod)
         return _GIVE_WAY_SECONDS
 
-    async def _fill(self, pool: Pool, home: Metadata) -> float:
-        revision = self._cache.quotas.revision(home.name)
-        try:
-            if pool.plan and (problem := self._admission.problem):
-                raise Requeue(Reason.ADMISSION_POLICY_MISSING, f"It needs the admission policy, and {problem}.")
-            if pool.plan and pool.trouble:
-                await self._pod_manager.prepare_namespace(home.name)  # Its pods may be waiting for our own policy.
-            for _ in range(pool.size - len(pool.pods) if pool.plan else 0):
-                if self._waitlist.is_busy(home.name):
-                    return _REFILL_SECONDS
+    async def _fill(self, pools: list[Pool], home: Metadata) -> float:
+        revision, planned = self._cache.quotas.revision(home.name), [pool for pool in pools if pool.plan]
+        for pool in planned:
+            with _noting_error(pool):
+                if problem := self._admission.problem:
+                    raise Requeue(Reason.ADMISSION_POLICY_MISSING, f"It needs the admission policy, and {problem}.")
+                if pool.trouble:  # Its pods may be waiting for our own policy.
+                    await self._pod_manager.prepare_namespace(home.name)
+        for pool in (each for each in refill_order(planned) if not each.error):
+            if self._waitlist.is_busy(home.name):
+                pool.held_back = "It refills once the nodes are less busy starting this namespace's pods."
+                continue
+            with _noting_error(pool):
                 await self._add_pod(pool, home)
-        except ReconcileError as error:
-            pool.problem = None if error.reason is Reason.STARTING else error.message
-            pool.waits_for_quota = isinstance(error, QuotaWait)
-            if pool.waits_for_quota and self._cache.quotas.revision(home.name) != revision:
-                return 0
-            if isinstance(error, Requeue) and error.retry_after:
-                return error.retry_after
-        if trouble := pool.trouble:
-            log.warning("The pool of %s in %s is not full: %s", pool.sandbox_class.metadata.name, home.name, trouble)
-        return pool.seconds_to_next_look
+        if _wait_for_quota(pools) and self._cache.quotas.revision(home.name) != revision:
+            return 0
+        if any(pool.held_back for pool in pools):
+            return _REFILL_SECONDS
+        for pool in (each for each in pools if each.trouble):
+            name = pool.sandbox_class.metadata.name
+            log.warning("The pool of %s in %s is not full: %s", name, home.name, pool.trouble)
+        return min(pool.seconds_to_next_look for pool in pools)
 
     async def _add_pod(self, pool: Pool, home: Metadata) -> None:
         name = f"{names.WARM_POD_PREFIX}{secrets.token_hex(6)}"
@@ -323,8 +289,20 @@ class PoolReconciler:
         for namespace, name in keys:
             same = self.of(namespace, name)
             wanted.add_metric([namespace, name], sum(pool.size for pool in same))
-            ready.add_metric([namespace, name], sum(pod.is_ready for pool in same for pod in pool.pods))
+            ready.add_metric([namespace, name], sum(pool.offers(pod) for pool in same for pod in pool.pods))
         return [wanted, ready]
+
+
+@contextmanager
+def _noting_error(pool: Pool) -> Iterator[None]:
+    try:
+        yield
+    except ReconcileError as error:
+        pool.error = error.with_traceback(None)
+
+
+def _wait_for_quota(pools: Iterable[Pool]) -> bool:
+    return any(isinstance(pool.error, QuotaWait) for pool in pools)
 
 
 def _pool_namespaces(sandbox_class: Manifest) -> list[str]:

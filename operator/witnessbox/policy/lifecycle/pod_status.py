@@ -85,7 +85,6 @@ def has_news(old: Manifest, new: Manifest) -> bool:
 
 def _facts(pod: Manifest) -> list[object]:
     metadata, ended = pod["metadata"], termination(pod)
-    waits = [state.get("waiting", {}).get("reason") for _, state in _states(pod)]
     return [
         *(metadata.get(key) for key in ("uid", "labels", "annotations")),
         {**pod["spec"], "nodeName": None},
@@ -93,8 +92,18 @@ def _facts(pod: Manifest) -> list[object]:
         has_started(pod),
         [(each.get("restartCount"), _is_down(each)) for each in _statuses(pod) if each.get("lastState")],
         _condition(pod, "PodScheduled", "False"),
-        [each for each in waits if each and each not in _ORDINARY_WAITS],
+        _unusual_waits(pod),
     ]
+
+
+def is_held_up(pod: Manifest) -> bool:
+    """Whether its status shows that it cannot start for now, as when no node has room or its image cannot be pulled."""
+    return bool(_condition(pod, "PodScheduled", "False") or _unusual_waits(pod))
+
+
+def _unusual_waits(pod: Manifest) -> list[str]:
+    waits = (state.get("waiting", {}).get("reason") for _, state in _states(pod))
+    return [each for each in waits if each and each not in _ORDINARY_WAITS]
 
 
 def gone() -> TerminalError:

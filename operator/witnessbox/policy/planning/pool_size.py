@@ -25,10 +25,11 @@ class Sizing:
     @classmethod
     def of(cls, entries: list[WarmPool]) -> "Sizing":
         """Several entries make one pool if they come to the same pod."""
+        stays_grown = max(seconds(each.scale_down_after or _SCALE_DOWN_AFTER) for each in entries)
         return cls(
             fewest=sum(each.size for each in entries),
             most=sum(max(each.size, each.max_size or 0) for each in entries),
-            scale_down_seconds=max(seconds(each.scale_down_after or _SCALE_DOWN_AFTER) for each in entries),
+            scale_down_seconds=max(stays_grown, REFILL_SECONDS),  # Or it would shrink before its new pods are ready.
             age_seconds=max(min(seconds(each.max_age or _MAX_AGE) for each in entries), _LEAST_AGE_SECONDS),
         )
 

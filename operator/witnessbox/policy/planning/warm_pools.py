@@ -14,6 +14,8 @@ from witnessbox.policy.planning.freezing import freeze
 from witnessbox.policy.planning.plan import Plan
 from witnessbox.policy.planning.spec_view import SpecView
 
+ANOTHER_IS_REFUSED = "Another pool of its class makes no pods."
+
 # The kubelet copies these values when it starts a pod, so a warm pod could hold values that have changed since.
 _COPIED_AT_START = ("env with valueFrom", "workspace.configMap", "workspace.git.secretName")
 
@@ -67,12 +69,16 @@ def empty(problem: str | None) -> PodStart:
     )
 
 
-def differs(plan: Plan, templates: list[Plan]) -> PodStart:
-    """Explains a cold start by how the plan differs from the most similar pool."""
+def differs(plan: Plan, templates: list[Plan], refusal: str | None = None) -> PodStart:
+    """Explains a cold start by how the plan differs from the most similar pool.
+
+    `refusal` is why the class refuses another of its pools, which may be the one that was meant.
+    """
     ours = _pod_traits(plan)
     differences = ([name for name, value in _pod_traits(each).items() if value != ours[name]] for each in templates)
     if fewest := min(differences, key=len):
-        return _cold(StartReason.POD_DIFFERS, f"Its pod differs from the pool's in: {', '.join(fewest)}.")
+        rest = f" {ANOTHER_IS_REFUSED} {refusal}" if refusal else ""
+        return _cold(StartReason.POD_DIFFERS, f"Its pod differs from the pool's in: {', '.join(fewest)}.{rest}")
     return empty("Its pods are being replaced, after a change to the class, a LimitRange or the key.")
 
 

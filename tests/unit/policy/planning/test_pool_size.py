@@ -29,6 +29,8 @@ def demand_of(starts):
         ({"size": 1, "maxSize": 5}, [0, 0, 0, 100, 100], 300, 2),
         ({"size": 1, "maxSize": 5}, [0, 0, 0, 100, 100], 400, 1),
         ({"size": 0, "maxSize": 5, "scaleDownAfter": "1h"}, [0, 0], 3000, 2),
+        ({"size": 0, "maxSize": 5, "scaleDownAfter": "0s"}, [0, 0], 9, 2),
+        ({"size": 0, "maxSize": 5, "scaleDownAfter": "0s"}, [0, 0], 10, 0),
     ],
 )
 def test_the_size_follows_the_demand(entry, starts, now, size):
