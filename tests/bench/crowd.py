@@ -27,8 +27,10 @@ def crowd(person, _rounds):
         for index in range(LIVE):
             homes[index % NAMESPACES].sandbox(sandboxClassName="default")
         until(lambda: _count(operator, "Sandbox", "Running") == LIVE, "the sandboxes", seconds=600)
+        print(f"Copying {FINISHED:,} finished runs and their records, which takes some minutes", flush=True)
         with operator.stopped(), ThreadPoolExecutor(4) as threads:
             list(threads.map(lambda home: _copy(run, record, home), homes))
+        print("Restarting the operator", flush=True)
         restarts = [_restart(operator, tenant) for _ in range(_RESTARTS)]
     workloads.clear(tenant, "WitnessRun")
     working, knowing, memory = map(list, zip(*restarts, strict=True))

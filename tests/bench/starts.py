@@ -15,15 +15,18 @@ from e2e.support.pools import Pool
 
 AT_ONCE = 40
 _ROUNDS_AT_ONCE = 3
+_NO_PYTHON = [{"name": "trivial", "command": ["true"]}]
 
 
 def starts(person, rounds):
     tenant = person.tenant
-    with Pool.open(tenant) as pool, _without_helper(tenant) as plain:
+    own_image = Pool.open(tenant, size=0, defaults={"image": tenant.cluster.images.busybox})
+    with Pool.open(tenant) as pool, _without_helper(tenant) as plain, own_image as other:
         targets = {
             "Cold run": (partial(workloads.runs, tenant), 0.40),
             "Cold run with an upload": (partial(workloads.uploaded_run, person), 0.55),
             "Cold run without the helper": (partial(workloads.runs, tenant, plain), None),
+            "Cold run in another image": (partial(workloads.runs, tenant, other, witnesses=_NO_PYTHON), None),
             "Warm run": (partial(workloads.runs, tenant, pool), 0.035),
             "Warm Sandbox, to first output": (partial(workloads.first_output, person, pool), 0.025),
             "`witnessbox run`, warm": (partial(workloads.command_line, person, pool), 0.22),
