@@ -1,6 +1,6 @@
 """One warm pool as it was last seen, and the order in which a namespace's pools get and give up pods."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -8,6 +8,7 @@ from witnessbox.api.reasons import Reason
 from witnessbox.api.sandbox_class import SandboxClass, WarmPool
 from witnessbox.controller.pool.pods import WarmPod
 from witnessbox.policy.errors import ReconcileError, Requeue
+from witnessbox.policy.lifecycle.quota import QuotaWait
 from witnessbox.policy.planning.plan import Plan
 from witnessbox.policy.planning.pool_size import Demand, Sizing
 from witnessbox.serving.keys import Keys
@@ -27,6 +28,7 @@ class Pool:
     shape: str = ""
     error: ReconcileError | None = None  # Why it could not plan or make a pod.
     held_back: str | None = None  # Why it may make no pod for now, though nothing is wrong.
+    quiet_until: float = 0  # Its trouble is not logged again before then.
     pods: list[WarmPod] = field(default_factory=list)
 
     @cached_property
@@ -49,6 +51,11 @@ class Pool:
         problems = (self.error, *(pod.problem for pod in self.pods))
         return next((each.message for each in problems if each and each.reason is not Reason.STARTING), None)
 
+    @property
+    def needs_quota_for_its_size(self) -> bool:
+        could_fit = isinstance(self.error, QuotaWait) and self.error.demand.could_ever_fit
+        return could_fit and len(self.pods) < self.sizing.fewest
+
     def is_too_old(self, pod: WarmPod) -> bool:
         return pod.age >= max(self.sizing.lifetime(pod.name), 0 if pod.proof else _LONGEST_START_SECONDS)
 
@@ -56,10 +63,17 @@ class Pool:
         return pod.is_ready and not self.is_too_old(pod)
 
 
-def refill_order(pools: Sequence[Pool]) -> list[Pool]:
-    """Returns a pool once for each pod that it lacks. They take turns, and all reach their `size` before any grows."""
+def refill_order(pools: Sequence[Pool]) -> Iterator[Pool]:
+    """Yields a pool once for each pod that it lacks, until it has an error.
+
+    The pools take turns, and all reach their `size` before any grows.
+    """
     gaps = [(pool, held) for pool in pools for held in range(len(pool.pods), pool.size)]
-    return [pool for pool, held in sorted(gaps, key=lambda gap: (gap[1] >= gap[0].sizing.fewest, gap[1]))]
+    for pool, held in sorted(gaps, key=lambda gap: (gap[1] >= gap[0].sizing.fewest, gap[1])):
+        if held >= pool.sizing.fewest and any(each.needs_quota_for_its_size for each in pools):
+            return
+        if not pool.error:
+            yield pool
 
 
 def pod_to_give_up(pools: Sequence[Pool]) -> WarmPod | None:

@@ -40,6 +40,7 @@ from witnessbox.serving.keys import Keyring
 log = logging.getLogger(__name__)
 
 _NAMESPACE_RETRY_SECONDS = 5
+_WARNING_SECONDS = 60
 _REFILL_SECONDS = 0.5  # Starting a pod would slow down the work that has just adopted one.
 _RESTORE_SECONDS = 15  # For the same reason, the refill waits up to this long while a snapshot is restored.
 _POLICY_SECONDS = 0.5  # So that live sandboxes see a broken policy before a pool repairs it.
@@ -186,7 +187,7 @@ class PoolReconciler:
         earlier = {each.shape: each for each in self._pools.get(home.name, ())}
         for pool in planned.values():
             if same := earlier.get(pool.shape):
-                pool.demand = same.demand
+                pool.demand, pool.quiet_until = same.demand, same.quiet_until
                 if (same.plan, same.keys) == (pool.plan, pool.keys):
                     pool.plan = same.plan  # By this, its pods' blueprints are known to be up to date.
             pool.size = pool.sizing.size(pool.demand, time.monotonic())
@@ -235,7 +236,7 @@ class PoolReconciler:
                     raise Requeue(Reason.ADMISSION_POLICY_MISSING, f"It needs the admission policy, and {problem}.")
                 if pool.trouble:  # Its pods may be waiting for our own policy.
                     await self._pod_manager.prepare_namespace(home.name)
-        for pool in (each for each in refill_order(planned) if not each.error):
+        for pool in refill_order(planned):
             if self._waitlist.is_busy(home.name):
                 pool.held_back = "It refills once the nodes are less busy starting this namespace's pods."
                 continue
@@ -243,12 +244,9 @@ class PoolReconciler:
                 await self._add_pod(pool, home)
         if _wait_for_quota(pools) and self._cache.quotas.revision(home.name) != revision:
             return 0
-        if any(pool.held_back for pool in pools):
-            return _REFILL_SECONDS
-        for pool in (each for each in pools if each.trouble):
-            name = pool.sandbox_class.metadata.name
-            log.warning("The pool of %s in %s is not full: %s", name, home.name, pool.trouble)
-        return min(pool.seconds_to_next_look for pool in pools)
+        for pool in pools:
+            log_trouble(pool, home.name, time.monotonic())
+        return min(_REFILL_SECONDS if pool.held_back else pool.seconds_to_next_look for pool in pools)
 
     async def _add_pod(self, pool: Pool, home: Metadata) -> None:
         name = f"{names.WARM_POD_PREFIX}{secrets.token_hex(6)}"
@@ -299,6 +297,13 @@ def _noting_error(pool: Pool) -> Iterator[None]:
         yield
     except ReconcileError as error:
         pool.error = error.with_traceback(None)
+
+
+def log_trouble(pool: Pool, namespace: str, now: float) -> None:
+    """Logs at most once a minute, as a pool may try again every second."""
+    if pool.trouble and now >= pool.quiet_until:
+        log.warning("The pool of %s in %s is not full: %s", pool.sandbox_class.metadata.name, namespace, pool.trouble)
+        pool.quiet_until = now + _WARNING_SECONDS
 
 
 def _wait_for_quota(pools: Iterable[Pool]) -> bool:

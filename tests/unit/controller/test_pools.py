@@ -1,4 +1,4 @@
-"""The pools of a namespace share its quota and its start limit fairly, and hand out no pod that is too old."""
+"""How the pools of a namespace share its quota, which pods they hand out, and how often they log."""
 
 from types import SimpleNamespace
 
@@ -6,6 +6,8 @@ import pytest
 
 from witnessbox.api.sandbox_class import WarmPool
 from witnessbox.controller.pool.pool import Pool, pod_to_give_up, refill_order
+from witnessbox.controller.pool.reconciler import log_trouble
+from witnessbox.policy.lifecycle.quota import QuotaWait
 
 
 def pod(name, is_ready=True, age=0, is_waiting=True):
@@ -28,6 +30,27 @@ def pool(name, *, held, fewest, size, **entry):
 )
 def test_pools_take_turns_and_reach_their_size_before_any_grows(a, b, order):
     assert "".join(each.shape for each in refill_order([pool("a", **a), pool("b", **b)])) == order
+
+
+@pytest.mark.parametrize(("cpu", "order"), [(4, "ab"), (11, "abbb")], ids=["could fit", "could never fit"])
+def test_no_pool_grows_while_another_waits_for_the_quota_for_its_size(cpu, order):
+    large, small, tried = pool("a", held=0, fewest=2, size=2), pool("b", held=0, fewest=1, size=3), ""
+    for each in refill_order([large, small]):
+        tried += each.shape
+        large.error = QuotaWait.exceeded(f"quota, requested: cpu={cpu}, used: cpu=7, limited: cpu=10")
+
+    assert tried == order
+
+
+def test_trouble_is_logged_at_once_and_then_once_a_minute(caplog):
+    troubled = pool("a", held=0, fewest=1, size=1)
+    troubled.sandbox_class = SimpleNamespace(metadata=SimpleNamespace(name="agents"))
+    log_trouble(troubled, "team", now=0)
+    troubled.error = QuotaWait.exceeded("full")
+    for second in range(1, 122):
+        log_trouble(troubled, "team", now=second)
+
+    assert caplog.messages == [f"The pool of agents in team is not full: {troubled.error.message}"] * 3
 
 
 def test_a_pool_that_has_grown_gives_way_first_and_then_a_pod_that_is_not_ready():
