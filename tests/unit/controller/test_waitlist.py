@@ -154,14 +154,14 @@ def test_a_line_for_quota_keeps_its_cause_under_the_start_limit(rig):
 def test_pools_keep_their_pods_once_the_quota_has_room_and_only_the_start_limit_holds(rig):
     rig.arrive("a", cpu=1)
     rig.set_room_to_start(False)
-    assert rig.waitlist.lacks_room("team")
+    assert rig.waitlist.is_quota_still_full("team")
 
     rig.set_used(0)
-    assert (rig.waitlist.needs_room("team"), rig.waitlist.lacks_room("team")) == (True, False)
+    assert (rig.waitlist.needs_room("team"), rig.waitlist.is_quota_still_full("team")) == (True, False)
 
 
 @pytest.mark.parametrize("cause", [QuotaWait.exceeded("unreadable"), Requeue(Reason.QUOTA_EXCEEDED, "No user id.")])
 def test_pools_give_way_if_it_is_not_known_what_the_work_lacks(rig, cause):
     rig.waitlist.join(ref("a"), "1", cause, rig.cache.quotas.revision("team"))
     rig.set_used(0)
-    assert rig.waitlist.lacks_room("team")
+    assert rig.waitlist.is_quota_still_full("team")

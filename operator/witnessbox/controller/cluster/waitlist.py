@@ -76,8 +76,8 @@ class Waitlist:
         """Tells whether something waits that could start if the namespace's warm pods went."""
         return bool(self._lines_for_room(namespace))
 
-    def lacks_room(self, namespace: str) -> bool:
-        """As `needs_room`, but false once the quota has that room, and the work only waits for its turn to start."""
+    def is_quota_still_full(self, namespace: str) -> bool:
+        """False once the quota has room for all that `needs_room`, which then only waits for its turn to start."""
         lines = self._lines_for_room(namespace)
         return not all(line.demand.requested and self._has_quota(namespace, line) for line in lines)
 

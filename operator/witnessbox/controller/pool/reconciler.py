@@ -223,7 +223,7 @@ class PoolReconciler:
             pool.held_back = "It gives way to work that waits for the namespace's quota."
         if (pod := pod_to_give_up(pools)) is None:
             return None
-        if self._waitlist.lacks_room(namespace):
+        if self._waitlist.is_quota_still_full(namespace):
             self._pause(namespace, _GIVE_WAY_SECONDS)
             await self._discard(pod)
         return _GIVE_WAY_SECONDS
